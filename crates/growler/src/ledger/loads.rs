@@ -110,7 +110,7 @@ pub struct Loads {
     head: Option<i64>,
     segments: Vec<String>,
     files: Vec<LoadedFile>,
-    /// For each location, the position in `files` of its latest record.
+    /// For each location, the position of its latest entry in `files`.
     latest: HashMap<String, usize>,
     by_fingerprint: HashMap<String, UnrecordedLoad>,
 }
@@ -164,8 +164,9 @@ impl Loads {
         version.map(|load| UnrecordedLoad { is_same_version: true, ..load }).or(place).or(identity)
     }
 
-    /// Prepares the files for a commit to add to this record. `read` has the files whose rows the
-    /// commit loads. `skipped` has the files that it records as loaded without reading them.
+    /// Returns the new entries that a commit should add to this record. `read` has the files whose
+    /// rows the commit loads. `skipped` has the files that it records as loaded without reading
+    /// them.
     pub fn adding(&self, read: Vec<SourceFile>, skipped: Vec<SourceFile>) -> NewLoads {
         let files = [(read, true), (skipped, false)].into_iter();
         let files =
@@ -260,8 +261,9 @@ impl NewLoads {
         Ok(segments.join(" "))
     }
 
-    /// Fails if any file is skipped and the head that the caller saw is no longer in the branch's
-    /// history. The commit that loaded the skipped file's rows may have been rolled back.
+    /// Fails if a file is to be recorded without being read, and the head that the caller saw is no
+    /// longer in the branch's history. The commit that loaded that file's rows may have been rolled
+    /// back.
     fn check_history(
         &self,
         metadata: &TableMetadata,
@@ -276,7 +278,8 @@ impl NewLoads {
     }
 
     /// Fails if another commit has recorded one of the files, under any name, since the caller read
-    /// the record. `recent` holds all the current records except the first `before`.
+    /// the record of loaded files. `recent` holds that record's current entries, except that the
+    /// oldest `before` entries are left out.
     fn check_records(&self, before: usize, recent: &[LoadedFile]) -> Result<()> {
         let unseen = recent.split_at_checked(self.seen.records.saturating_sub(before));
         let is_seen = |last: &LoadedFile| Some(last.snapshot_id) == self.seen.last_recorded_in;

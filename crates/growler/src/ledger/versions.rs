@@ -141,7 +141,7 @@ impl Versions {
     }
 
     /// Removes `found` from the versions of `path`. Call this when `would_confuse` is true for
-    /// `found`. Otherwise the other version's manifest entries could be matched to `found`.
+    /// `found`. If `found` stayed, the other version's manifest entries could be matched to it.
     pub(crate) fn forget(&mut self, path: &str, found: &FileVersion) {
         let versions = self.by_path.get_mut(path).into_iter();
         versions.for_each(|versions| versions.retain(|it| !it.is_same_file(found)));

@@ -47,9 +47,9 @@ pub(super) struct Simulator {
     pub(super) input_rows: u64,
     /// How many rows of the table each sampled row stands for.
     pub(super) weight: f64,
-    /// Whether the user asked to simulate a given size, or a longer span of time than the input's.
-    /// If so, a partition's rows are divided into files of equal size, since nothing shows which
-    /// rows would end up in its last, smaller file.
+    /// Whether the user asked to simulate a table of a given size, or a longer span of time than
+    /// the input's. If so, a partition's rows are divided into files of equal size, since nothing
+    /// shows which rows would end up in its last, smaller file.
     is_grown: bool,
     /// Whether the simulated table's times reach further back than the input's.
     is_spread: bool,

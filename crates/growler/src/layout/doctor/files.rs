@@ -51,8 +51,8 @@ impl Inventory {
                 let bounds: Vec<_> = files.iter().filter_map(|file| file.bounds.get(key)).collect();
                 let files = bounds.len() as f64;
                 // With k sort or cluster keys, perfectly ordered rows form a k-dimensional grid of
-                // n files. One value of one key then falls in one slice of the grid, which has n^(1
-                // - 1/k) files.
+                // n files. One value of one key then falls in one slice of the grid, which has
+                // n^(1-1/k) files: 10 of 100 files, with two keys.
                 needed += files * files.powf(1.0 - 1.0 / keys.len() as f64);
                 found += files * overlap(&bounds);
                 number += files;

@@ -47,8 +47,8 @@ impl Inventory {
             let mut strays = time_field.strays(&rows, self.now_ms)?;
             // The report suggests a delete filter that matches every time up to the last early
             // stray, and from the first late stray on. That filter must not match rows under an
-            // older spec. So keep only the strays outside the days `first..=last`, which those rows
-            // cover.
+            // older spec. Those rows lie in the days `first..=last`, so keep only the strays
+            // outside that range.
             strays.early.retain(|value, _| strays.time_field.day_after(*value) <= first);
             strays.late.retain(|value, _| strays.time_field.first_day(*value) > last);
             strays.retain(|_| true)

@@ -14,9 +14,8 @@ pub(super) const SKEW_PERCENT: u64 = 20;
 pub(super) const SKEW_ROWS: u64 = 10_000;
 pub(super) const STRAY_PERCENT: u64 = 2;
 pub(super) const STRAY_DAYS: i64 = 31;
-/// Overlapping files are reported at this ratio between two counts: the files whose bounds contain
-/// a typical value of a sort or cluster key, and the files that would if the rows were perfectly
-/// ordered.
+/// Overlapping files are reported if a typical value of a sort or cluster key lies within the
+/// bounds of at least this many times as many files as it would with perfectly ordered rows.
 pub(super) const OVERLAP: f64 = 3.0;
 pub(super) const MANIFEST_OVERLAP: f64 = 8.0;
 pub(super) const DELETED_PERCENT: u64 = 10;

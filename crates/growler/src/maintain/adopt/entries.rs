@@ -92,9 +92,9 @@ impl Footers {
 }
 
 /// Checks the types that the user has `given` for columns that are neither partition keys nor in
-/// `table` yet. Each must match the type in the files' `columns`, where bytes that were declared as
-/// text are already strings. No other change of type is possible, since adoption does not convert
-/// values.
+/// `table` yet. Each must match the type in `columns`, which come from the files, since adoption
+/// does not convert values. A byte column that was declared as text is already a string in
+/// `columns`.
 fn check_given(
     given: &[Field],
     columns: &[Field],
@@ -164,8 +164,8 @@ pub(super) struct EntryBuilder {
     spec: Arc<PartitionSpec>,
     keys: Vec<BoundKey>,
     /// The field ids of the partition keys whose type the user gave. For these keys, `month=03` may
-    /// become the integer 3. For any other key that is an error, since the leading zero would be
-    /// lost.
+    /// become the integer 3. If an integer key's type was only inferred, `03` is an error, since
+    /// the leading zero would be lost.
     typed_keys: BTreeSet<i32>,
     /// For each file schema, the table's field id for each Parquet column.
     ids: Vec<Vec<Option<i32>>>,

@@ -54,8 +54,8 @@ pub(super) struct Folder {
     pub(super) is_ledger_changed: bool,
     pub(super) ignored: u64,
     pub(super) notes: BTreeSet<String>,
-    /// The paths whose changes only `Adopt::accept_changes` allowed. The key is the text from
-    /// `Difference::if_accepted`.
+    /// The paths of the changed or missing files that would have failed the run without
+    /// `Adopt::accept_changes`, grouped by their outcome as `Difference::if_accepted` words it.
     accepted: BTreeMap<&'static str, BTreeSet<String>>,
     pub(super) copied: BTreeMap<CopyReason, BTreeSet<String>>,
 }
@@ -211,8 +211,9 @@ impl Folder {
                 text.filter(|it| !means_null(ty, it)).and_then(|it| Value::parse(ty, &it).ok())
                     != *value
             });
-            // A copied file has the partition spec that was current when it was written, so compare
-            // values only if that spec can be the one of the declared keys.
+            // A copied file has the partition spec that was current when it was written. So compare
+            // values only if that spec looks like the declared keys: it has as many fields, and all
+            // are identity fields.
             let is_by_keys =
                 task.spec().fields.iter().all(|it| it.transform == Transform::Identity);
             if differs && is_by_keys && partition.len() == declared.keys.len() {

@@ -121,7 +121,7 @@ impl Footer {
 }
 
 /// Fails if an INT96 time has nanoseconds, which Iceberg's readers would floor to microseconds.
-/// Files from Spark are not read, since Spark writes nothing finer than microseconds.
+/// Files from Spark are not checked, since Spark writes nothing finer than microseconds.
 async fn check_int96_has_no_nanos(table: &TableOperations, file: &ParquetFile) -> Result<()> {
     let parquet = file.metadata.metadata();
     let spark_keys = ["org.apache.spark.version", "org.apache.spark.sql.parquet.row.metadata"];

@@ -15,8 +15,8 @@ pub(super) fn pairs(path: &str) -> impl Iterator<Item = (String, Option<String>)
     folders.filter_map(key_and_value)
 }
 
-/// A partition column, with the narrowest type from which all its values print exactly as they
-/// appear in the paths. For example, `501` can be an int, but `00501` must stay a string.
+/// A partition column, with the narrowest type that keeps the spelling of all its values in the
+/// paths. For example, `501` can be an int, but `00501` must stay a string.
 pub(super) struct Key {
     pub(super) name: String,
     pub(super) inferred: T,

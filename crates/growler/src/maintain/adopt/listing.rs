@@ -44,8 +44,8 @@ impl Folder {
                 let is_ignored = file.path.split('/').any(is_hidden)
                     || has_suffix(&file.path, &TEMPORARY_SUFFIXES);
                 file.path.insert_str(0, &prefix);
-                // The folder of an outside partition can contain the adopted folder. Skip the
-                // adopted folder's files here, since they are already listed.
+                // A partition that is declared outside the adopted folder can be a parent of that
+                // folder. Skip the adopted folder's files here, since they are already listed.
                 if !prefix.is_empty() && path_within(&file.path, &self.location).is_some() {
                     continue;
                 }
@@ -99,8 +99,8 @@ impl Folder {
         Ok(())
     }
 
-    /// Keeps only the Parquet and ORC files. Hive gives its files no suffix, so a file without a known
-    /// suffix is recognised by its first bytes.
+    /// Keeps only the Parquet and ORC files. Hive gives its files no suffix, so a file without a
+    /// known suffix is recognised by its first bytes.
     async fn only_data(
         &mut self,
         table: &TableOperations,
@@ -153,7 +153,8 @@ let message = "it holds rows but is not plain Parquet or ORC, so the table would
     }
 }
 
-/// Whether a file of another format seems to hold rows, judging by its path and its first bytes, `magic`.
+/// Whether a file that is neither Parquet nor ORC seems to hold rows, judging by its path and its
+/// first bytes, `magic`.
 fn holds_rows(path: &str, magic: &[u8]) -> bool {
     let is_in_partition = hive::pairs(path).next().is_some();
     OTHER_DATA_MAGICS.iter().any(|it| magic.starts_with(it))

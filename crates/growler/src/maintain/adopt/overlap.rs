@@ -42,7 +42,8 @@ pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Re
         }
         // People also keep source files in an Iceberg table's folder, and may adopt those. So
         // `folder` counts as an Iceberg table's data only if it lies under `data` or under a
-        // `key=value` folder. For the table that is adopting, it must lie under `data/key=value`.
+        // `key=value` folder. If that table is the one that is adopting `folder`, only
+        // `data/key=value` counts.
         let below = &real[above.len() + 1..];
         let (first, rest) = below.split_once('/').unwrap_or((below, ""));
         let is_iceberg_data = match above == own {

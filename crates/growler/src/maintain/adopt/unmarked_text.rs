@@ -7,8 +7,8 @@ use growler_format::{Field, NameMapping, PrimitiveType as T, Result, Schema, Typ
 
 use super::schema_merge::{Match, find, inside};
 
-/// The column types from the table and from the user, which say which of a file's byte columns hold
-/// text.
+/// The column types that say which of a file's byte columns hold text. `by_table` has the table's
+/// columns. `by_user` has those that the user gave or that a Hive-style catalog declares.
 #[derive(Default)]
 pub(super) struct Declared {
     pub(super) by_table: Vec<Field>,

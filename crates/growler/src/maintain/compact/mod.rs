@@ -107,8 +107,8 @@ impl Compact {
     }
 
     /// Commits each time that about this many bytes of files have been rewritten. The default is 1
-    /// GiB, or 100 GiB for a table with cluster keys. If eight times the target file size is more
-    /// than that, it becomes the default.
+    /// GiB (100 GiB for a table with cluster keys) or eight times the target file size, whichever
+    /// is larger.
     pub fn group_size(self, bytes: u64) -> Self {
         Self { group_bytes: Some(bytes), ..self }
     }

@@ -44,7 +44,8 @@ pub(super) struct Compaction<'a> {
     /// The partitions that were still being written when an unattended run began.
     busy: BTreeSet<Option<Partition>>,
     rows_done: u64,
-    /// A request that other writers wait for this run's next commit. It is made after a conflict.
+    /// After a conflict, asks the writers that remove files or rows to wait until this run's next
+    /// commit.
     claim: Claim,
     outcome: Compacted,
 }
@@ -234,7 +235,8 @@ impl<'a> Compaction<'a> {
         }
         let data_folder = criteria.metadata.get(DATA_PATH)?;
         let own = paths().filter(|path| {
-            // The partitions of a Hive table can also lie outside the adopted folder.
+            // An adopted Hive table can have partitions outside the adopted folder. So also leave
+            // alone any file outside the table's own folders.
             let is_in = |folder: &str| path_within(path, folder).is_some();
             let is_in_table =
                 is_in(criteria.metadata.location()) || data_folder.as_deref().is_some_and(is_in);
@@ -270,7 +272,8 @@ impl<'a> Compaction<'a> {
         Some(Duration::from_millis(left_ms.max(0) as u64))
     }
 
-    /// Rewrites `jobs` and drops `deletes`, in one commit. Returns false if the time runs out first.
+    /// Rewrites `jobs` and drops `deletes`, in one commit. Returns false if the time runs out
+    /// first.
     async fn replace(
         &mut self,
         criteria: &Criteria,

@@ -216,8 +216,9 @@ impl Criteria {
         self.has_wrong_layout(file) || self.has_deletes(file)
     }
 
-    /// Whether the file is not Parquet, has an old partition spec, is not sorted or clustered as the table asks, is
-    /// oversize, or must be rewritten because of [`Compact::all`].
+    /// Whether the file has an old partition spec, is not sorted or clustered as the table asks, is
+    /// oversize, or must be rewritten because of [`Compact::all`]. Unless the run is unattended, a
+    /// file that is not Parquet counts too.
     fn has_wrong_layout(&self, input: &InputFile) -> bool {
         /// A file with at most this many rows never counts as oversize. The writer fills a file at
         /// least 100 rows at a time, so it could not split such a file much further.
@@ -270,9 +271,9 @@ impl Criteria {
     /// Adds the jobs that cluster one partition.
     ///
     /// The files for which `has_wrong_layout` is true, such as unclustered ones, are picked to form
-    /// a new layer. Then each older layer is considered, smallest first. Its files that overlap the
-    /// first picks are picked too, if they fit in the group and total at most twice the size picked
-    /// so far. Layers therefore merge as they grow, and stay few.
+    /// a new layer. Then, smallest first, each older layer adds its files that may overlap the
+    /// wrongly laid out files. A layer adds them only if they fit in the group and total at most
+    /// twice the size picked so far. Layers therefore merge as they grow, and stay few.
     fn cluster(&self, clustering: &Clustering, files: Vec<InputFile>, jobs: &mut Vec<Job>) {
         let (new, old): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|it| self.has_wrong_layout(it));

@@ -19,12 +19,12 @@ pub(super) struct Paths {
 }
 
 impl Paths {
-    /// The location of a data file or an equality delete file, whose contents stay the same.
+    /// The new location of a data file or an equality delete file, whose contents stay the same.
     pub(super) fn of_data(&self, path: &str) -> String {
         self.unchanged(path, "data")
     }
 
-    /// The location of a statistics file or an earlier metadata file.
+    /// The new location of a statistics file or an earlier metadata file.
     pub(super) fn of_metadata(&self, path: &str) -> String {
         self.unchanged(path, "metadata")
     }

@@ -1,4 +1,5 @@
-//! The updates that turn one version of a copy into the next, for a catalog that takes commits as updates.
+//! The updates that turn one version of a copied table into the next. They are for a catalog that
+//! takes a commit as a list of updates, as a REST catalog does.
 
 use growler_format::{Error, Result, TableMetadata, Update};
 

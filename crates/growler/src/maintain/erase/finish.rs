@@ -111,8 +111,8 @@ impl Erase {
     }
 
     /// Deletes old metadata files, up to the newest one in which a lost snapshot's summary may show
-    /// column values. Iceberg Java can list partition values in a summary, and Growler records
-    /// there the filter of a change to a branch.
+    /// column values. Iceberg Java can list partition values in a summary. Growler puts a commit's
+    /// filter in its summary, if the commit is to a branch other than main.
     async fn delete_old_versions(&self, sweep: &mut Sweep) -> Result<()> {
         let mut versions = Vec::from_iter(sweep.list_versions().await?);
         self.table.catch_up().await?;
@@ -146,7 +146,8 @@ impl Erase {
         }
     }
 
-    /// Returns the holders that the table does not refer to, each with the reason why it is still there.
+    /// Returns the holders that the table does not refer to, each with the reason why it is still
+    /// there.
     pub(super) async fn unreferenced_holders(
         &self,
         sweep: &mut Sweep,

@@ -16,8 +16,8 @@ use crate::io::failure::WithKind;
 use crate::io::storage::if_found;
 use crate::maintain::sweep::FileKind;
 
-/// The journals' folder. Its path has a name that starts with `_`, so that every engine's orphan
-/// file removal skips it.
+/// The journals' folder. The name `_growler` starts with `_` so that every engine's orphan file
+/// removal skips it.
 const FOLDER: &str = "metadata/_growler/erasures";
 
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Erasure: removing rows from every file of a table, for good.
 //!
-//! A *trace* of a row is the row itself, or something made from it, such as a bound in a manifest or a
-//! partition value. A *holder* is a file with a trace.
+//! A *trace* of a row is the row itself, or something made from it, such as a bound in a manifest
+//! or a partition value. A *holder* is a file with a trace.
 //!
 //! ```text
 //! traces (find the holders) → replace (new snapshots for the refs) → journal → commit
@@ -40,8 +40,8 @@ use crate::write::WriteOptions;
 /// The most rounds before a run gives up. Extra rounds are needed when another writer commits
 /// first, or adds more matching rows.
 const MOST_ROUNDS: usize = 50;
-/// How many times, a second apart, a run checks the holders that no snapshot refers to before it
-/// fails. It waits because their writer may yet commit them.
+/// How many times a run looks for holders that no snapshot refers to. It fails if some are still
+/// there the last time. It waits a second between looks, because their writer may yet commit them.
 const MOST_LOOKS: usize = 3;
 const MOST_FILES_NAMED: usize = 20;
 
@@ -66,7 +66,7 @@ pub struct Erased {
     pub data_files: u64,
     /// The ids of the snapshots that the erasure removed, oldest first.
     pub lost_snapshots: Vec<i64>,
-    /// The branches and tags that have a new snapshot, which lacks the rows.
+    /// The branches and tags that were moved to a new snapshot without the rows.
     pub refs: Vec<String>,
     /// The files that were deleted. A dry run does not count them.
     pub deleted: Deletions,

@@ -1,5 +1,5 @@
-//! Finding traces of erased rows in snapshot summaries. A change to a branch records its filter in
-//! the summary, and the filter can contain an erased value.
+//! Finding traces of erased rows in snapshot summaries. A commit to a branch other than main can
+//! record its filter in the summary, and the filter can contain an erased value.
 
 use std::collections::BTreeSet;
 

@@ -51,7 +51,7 @@ pub(super) struct Traces {
 
 #[derive(Default)]
 struct Known {
-    /// Each snapshot's manifests, as positions in `manifests`.
+    /// Each snapshot's manifests, as indexes into `manifests`.
     lists: HashMap<i64, Vec<u32>>,
     manifests: Vec<Manifest>,
     positions: HashMap<String, u32>,
@@ -257,8 +257,8 @@ impl Traces {
         })
     }
 
-    /// Returns the paths of the files that have a matching row, deleted or not. A file that is gone counts
-    /// too, since its bounds and partition may have come from such a row.
+    /// Returns the paths of the files that have a matching row, deleted or not. A file that is gone
+    /// counts too, since its bounds and partition may have come from such a row.
     pub(super) async fn holding(
         &self,
         planner: &Planner,
@@ -290,7 +290,7 @@ impl Traces {
         self.known().matches.get(path)?.clone().filter(|it| !it.is_empty())
     }
 
-    /// Returns the equality delete files that have the key of a matching row.
+    /// Returns the equality delete files that delete a matching row, and so hold that row's key.
     async fn deleting_by_key(
         &self,
         metadata: &Arc<TableMetadata>,

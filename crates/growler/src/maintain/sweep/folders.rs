@@ -71,7 +71,8 @@ impl OwnedFolders {
         self.data_folders.iter().chain(&self.metadata_folders).any(|folder| is_in(file, folder))
     }
 
-    /// Whether `file` lies in a folder that [`Self::reason_to_keep`] has found to be another table's.
+    /// Whether `file` lies in a folder that is already known to be another table's, from
+    /// [`Self::reason_to_keep`] or `add_table`.
     pub(crate) fn is_in_other_table(&self, file: &str) -> bool {
         let ends = file.match_indices('/').map(|(end, _)| end);
         let mut folders = ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]);

@@ -19,7 +19,8 @@ pub(crate) enum Unreadable {
     Stops,
     /// Go on. The files that the unreadable file refers to are left behind as orphan files.
     IsSkipped,
-    /// Go on if the file is missing, since an earlier run has deleted it. Stop on any other failure.
+    /// Go on if the file is missing, since an earlier run has deleted it. Stop on any other
+    /// failure.
     IsGone,
 }
 
@@ -27,8 +28,8 @@ pub(crate) enum Unreadable {
 #[derive(Default)]
 pub(crate) struct Reachable {
     manifests: BTreeMap<String, ManifestFile>,
-    /// The sizes of manifest lists, statistics files and ledgers. A ledger is a file that records
-    /// what `Table::adopt` has added to the table.
+    /// The sizes of manifest lists, statistics files and ledgers. A ledger here is a file that
+    /// records which files the table has adopted or loaded.
     others: BTreeMap<String, u64>,
 }
 

@@ -49,7 +49,7 @@ enum Tables {
     In(Vec<PathBuf>),
 }
 
-/// The time and the bytes of rewriting that a run has left.
+/// A run's limits: its deadline, and how many more bytes of data files it may rewrite.
 struct Budget {
     deadline_ms: Option<i64>,
     bytes: Option<u64>,

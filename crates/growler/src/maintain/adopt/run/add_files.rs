@@ -35,8 +35,8 @@ pub(super) struct Examined {
 }
 
 impl Adoption<'_> {
-    /// Takes files from `to_adopt` and reads their footers, until the memory budget is used up. It
-    /// takes at least one file, however small the budget.
+    /// Takes files from `to_adopt` and reads their footers, until their manifest entries would fill
+    /// half of the memory budget. It takes at least one file, however small the budget.
     pub(super) async fn read_footers(
         &mut self,
         to_adopt: &mut std::vec::IntoIter<FileToAdopt>,
@@ -98,8 +98,8 @@ impl Adoption<'_> {
     }
 
     /// Returns the options for reading a file that an earlier run adopted. Such a file needs that
-    /// run's `truncate_nanos`, which is not stored. It is taken to have been off if the table has a
-    /// nanosecond column.
+    /// run's `truncate_nanos`, which is not stored. So this assumes that the option was on, unless
+    /// the table has a nanosecond column.
     pub(super) fn reexamining(&self) -> FooterOptions {
         let keeps_nanos = self.metadata.schema().columns().iter().any(|column| {
             column.field.ty.as_primitive().and_then(|ty| ty.ticks_per_microsecond()) == Some(1000)
