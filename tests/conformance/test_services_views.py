@@ -17,6 +17,8 @@ RUNNABLE = {
 REFUSED = {
     "halves": ("AS SELECT id / 2 AS half FROM t", "dividing"),
     "joined": ("AS SELECT concat(shop, NULL) AS text FROM t", "function concat"),
+    "sampled": ("AS SELECT id FROM t TABLESAMPLE (50 PERCENT)", "TABLESAMPLE"),
+    "earlier": ("AS SELECT id FROM t VERSION AS OF 'main'", "VERSION"),
     "foreign": ("AS SELECT * FROM folders.db.elsewhere", "catalog `folders`"),
 }
 

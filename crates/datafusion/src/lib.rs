@@ -26,6 +26,8 @@ mod catalog;
 mod distributed;
 mod error;
 mod floats;
+mod ignored_clauses;
+mod literals;
 mod local_times;
 mod overflow;
 mod plan_node;

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::utils::take_function_args;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -45,6 +45,10 @@ fn checked(whole: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 && integer(&it.left).is_some_and(|ty| Some(ty) == integer(&it.right)) =>
         {
             Transformed::yes(function(it.op).call(vec![*it.left, *it.right]))
+        }
+        Expr::Negative(it) if let Some(ty) = integer(&it) => {
+            let zero = lit(ScalarValue::new_zero(&ty)?);
+            Transformed::yes(function(Operator::Minus).call(vec![zero, *it]))
         }
         other => Transformed::no(other),
     })

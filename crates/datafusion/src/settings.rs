@@ -38,9 +38,12 @@ pub(crate) fn for_one_machine() -> SessionConfig {
     let rows = ((8 << 20) / options.execution.target_partitions).max(128 << 10);
     options.optimizer.hash_join_single_partition_threshold_rows = rows;
     options.optimizer.hash_join_single_partition_threshold = 32 * rows;
-    // Integer keys that span up to a million values go in an array of 4 MB, which is several times
-    // faster to search than a hash table, however few keys there are.
-    options.execution.perfect_hash_join_small_build_threshold = 1 << 20;
+    // A join's integer keys go in an array if they span up to this many values. That takes at most
+    // 32 MiB, and is several times faster to search than a hash table, however few keys there are.
+    options.execution.perfect_hash_join_small_build_threshold = 8 << 20;
+    // Shuffling rows costs little within one process. So a first round of grouping on each core is
+    // worthwhile only if it leaves well under half of the rows.
+    options.execution.skip_partial_aggregation_probe_ratio_threshold = 0.4;
     config
 }
 

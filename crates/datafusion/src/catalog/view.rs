@@ -22,6 +22,8 @@ use growler::{View, ViewQuery, arrow_field};
 
 use crate::error::External;
 use crate::floats::prefer_floats;
+use crate::ignored_clauses::refuse_ignored;
+use crate::literals::mark_doubles;
 use crate::uuid::convert_uuids;
 use crate::variant::refuse_compared_variants;
 
@@ -65,11 +67,13 @@ pub(super) async fn plan(
     let state = SessionStateBuilder::new_with_default_features().with_config(config).build();
     state.catalog_list().register_catalog(own_name.to_owned(), tables);
 
-    let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+    let mut statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
     if !matches!(&statement, DataFusionStatement::Statement(it) if matches!(**it, Statement::Query(_)))
     {
         return plan_err!("its text is not a query");
     }
+    refuse_ignored(&statement)?;
+    mark_doubles(&mut statement);
     for table in state.resolve_table_references(&statement)? {
         if let catalog = table.catalog().unwrap_or(default_catalog)
             && catalog != own_name

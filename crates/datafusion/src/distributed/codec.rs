@@ -20,10 +20,12 @@ use serde::{Deserialize, Serialize};
 use super::read::ReadExec;
 use crate::error::External;
 use crate::local_times::local_time_check;
+use crate::overflow::checked_functions;
 use crate::plan_node::only_child;
 use crate::scan::{ChangesExec, ScanOutput};
 use crate::table_handle::TableHandle;
 use crate::uuid::uuid_functions;
+use crate::variant::variant_functions;
 use crate::write::{WriteExec, transform_function};
 
 /// The prefix that marks an encoded node as Growler's. Ballista's own nodes never start with this
@@ -143,11 +145,7 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        match own_functions()
-            .into_iter()
-            .chain(crate::overflow::checked_functions())
-            .find(|ours| ours.name() == name)
-        {
+        match own_functions().find(|ours| ours.name() == name) {
             Some(ours) => Ok(ours),
             None => self.ballista.try_decode_udf(name, bytes),
         }
@@ -155,9 +153,9 @@ impl PhysicalExtensionCodec for Codec {
 }
 
 /// Returns the scalar functions that Growler adds to plans.
-pub(super) fn own_functions() -> [Arc<ScalarUDF>; 4] {
-    let [to_uuid, uuid_text] = uuid_functions();
-    [transform_function(), local_time_check(), to_uuid, uuid_text]
+pub(super) fn own_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    let single = [transform_function(), local_time_check()].into_iter();
+    single.chain(uuid_functions()).chain(variant_functions()).chain(checked_functions())
 }
 
 #[derive(Debug)]

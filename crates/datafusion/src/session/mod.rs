@@ -5,9 +5,6 @@ mod alter;
 mod changes;
 mod create;
 mod delete;
-
-mod ignored_clauses;
-mod literals;
 mod merge;
 mod sink;
 mod statement;

@@ -10,10 +10,10 @@ use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::ignored_clauses::refuse_ignored;
-use super::literals::mark_doubles;
 use super::statement::inner_statement;
 use super::uuid_syntax::replace_casts;
+use crate::ignored_clauses::refuse_ignored;
+use crate::literals::mark_doubles;
 use crate::scalar::identifier;
 
 #[derive(Clone)]

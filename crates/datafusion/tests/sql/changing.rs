@@ -71,6 +71,7 @@ async fn an_unclear_or_impossible_change_is_refused_and_changes_nothing() {
         ("UPDATE t SET n = 1 LIMIT 1".into(), "LIMIT"),
         ("UPDATE t SET n = n * CAST(2000000000 AS int)".into(), "verflow"),
         ("INSERT INTO t (id) SELECT id + 9223372036854775807 FROM t".into(), "verflow"),
+        ("UPDATE t SET id = -(id - id - 9223372036854775807 - 1)".into(), "verflow"),
         ("UPDATE v SET n = 1".into(), "not a view"),
     ] {
         warehouse.fails(&statement, cause).await;

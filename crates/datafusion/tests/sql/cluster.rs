@@ -195,6 +195,18 @@ fn a_cluster_agrees_with_one_machine() {
 }
 
 #[test]
+fn growlers_own_functions_run_on_a_cluster_and_in_its_shuffles() {
+    let cluster = Cluster::in_a_folder().with_tables(20);
+    let json = r#"parse_json('{"n":' || id || '}')"#;
+    let total = format!("SELECT sum(CAST(variant_text({json}, 'n') AS BIGINT)) AS n FROM source");
+    assert_eq!(cluster.together(&total), "n\n190\n");
+    let shifted = "SET datafusion.optimizer.hash_join_single_partition_threshold_rows = 0; \
+        SET datafusion.optimizer.hash_join_single_partition_threshold = 0; \
+        INSERT INTO target SELECT a.* FROM source a JOIN source b ON a.id = b.id + 1";
+    assert_eq!(cluster.together(shifted), "count\n19\n");
+}
+
+#[test]
 fn updates_merges_and_changes_agree_with_one_machine() {
     let cluster = Cluster::in_a_folder().with_tables(2000);
     let key = "f79c3e09-677c-4bbd-a479-3f349cb785e7";

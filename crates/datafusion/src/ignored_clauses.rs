@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{self, FromTable, Select, TableFactor, Visi
 
 type Refusal = ControlFlow<&'static str>;
 
-pub(super) fn refuse_ignored(statement: &Statement) -> Result<()> {
+pub(crate) fn refuse_ignored(statement: &Statement) -> Result<()> {
     let found = match statement {
         Statement::Statement(statement) => statement.visit(&mut IgnoredClauses),
         Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => {

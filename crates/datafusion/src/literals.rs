@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     self, CastKind, DataType, ExactNumberInfo, Expr, Query, SetExpr, Value, VisitMut, VisitorMut,
 };
 
-pub(super) fn mark_doubles(statement: &mut Statement) {
+pub(crate) fn mark_doubles(statement: &mut Statement) {
     let _: ControlFlow<()> = match statement {
         Statement::Statement(statement) => {
             let has_typed_rows = matches!(&**statement, ast::Statement::Insert(insert)
