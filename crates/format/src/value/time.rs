@@ -54,8 +54,9 @@ pub(super) fn parse_time(mut text: &str) -> Option<i128> {
 fn clock(rest: &mut &str) -> Option<i128> {
     let hour = number(rest, 1, 2)?;
     let minute = after(':', rest)?;
-    let second = if rest.starts_with(':') { after(':', rest)? } else { 0 };
-    let nanos = fraction(rest)?;
+    // Only seconds take a fraction here. In ISO 8601, `09:30.5` is half a minute past 09:30.
+    let (second, nanos) =
+        if rest.starts_with(':') { (after(':', rest)?, fraction(rest)?) } else { (0, 0) };
     (hour < 24 && minute < 60 && second < 60).then(|| {
         i128::from(hour * 3600 + minute * 60 + second) * NANOS_PER_SECOND + i128::from(nanos)
     })

@@ -73,6 +73,8 @@ fn text_that_would_lose_something_is_refused() {
         ("date", "1900-02-29", "not a valid date"),
         ("date", "2026-03-14T00:00:01", "more digits"),
         ("time", "24:00:00", "not a valid time"),
+        ("time", "09:30.5", "not a valid time"),
+        ("timestamp", "2026-03-14 09:30.5", "not a valid timestamp"),
         ("timestamp", "2026-03-14T09:30:00.0000001", "more digits"),
         ("timestamp_ns", "2263-01-01", "outside the range"),
         ("fixed[2]", "000102", "not a valid fixed[2]"),

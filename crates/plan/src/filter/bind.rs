@@ -67,6 +67,10 @@ impl Binder<'_> {
     }
 
     fn test(&self, subject: &Term, test: &UnboundTest, negated: bool) -> Result<Predicate> {
+        if negated && matches!(test, UnboundTest::In(list) if list.is_empty()) {
+            // No value is in an empty list, not even null. Bind the test only to check its column.
+            return self.test(subject, test, false).map(|_| Predicate::True);
+        }
         if let Some(bound) = self.inside(subject, test, negated)? {
             return Ok(bound);
         }

@@ -99,7 +99,10 @@ impl Operand {
 pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Result<Operand> {
     let is_null = |operand: &Operand| matches!(operand.as_literal(), Some(Literal(Kind::Null)));
     let formula = |operand: &Operand| operand.clone().into_formula();
-    if name == "coalesce" && arguments.len() <= MAX_CALLS {
+    if name == "coalesce" {
+        if arguments.len() > MAX_CALLS {
+            return Err(Error::invalid(format!("coalesce takes at most {MAX_CALLS} values")));
+        }
         let first = |all: Result<Formula>, next: Result<Formula>| {
             let sides = to_common_type(all?, next?)?;
             Formula::call(sides[0].ty.clone(), Function::Coalesce, sides)

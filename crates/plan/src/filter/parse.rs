@@ -194,8 +194,7 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
         }
         Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
             let lower = Term::Call("lower".to_owned(), vec![term(expr)?], Some(start(expr)));
-            let escape = escape(escape_char)?.map(|escape| escape.to_ascii_lowercase());
-            Node::Test(lower, UnboundTest::Like(text(pattern)?.to_lowercase(), escape))
+            Node::Test(lower, like_in_lower_case(&text(pattern)?, escape(escape_char)?))
                 .negated_if(*negated)
         }
         Expr::Value(value) => match value.value {
@@ -211,4 +210,24 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
             _ => test_of(expr, UnboundTest::In(vec![Term::Literal(true.into())]))?,
         },
     })
+}
+
+/// The `LIKE` test that `ILIKE` applies to a text in lower case.
+fn like_in_lower_case(pattern: &str, escape: Option<char>) -> UnboundTest {
+    let Some(letter) = escape.filter(|it| it.is_alphabetic()) else {
+        return UnboundTest::Like(pattern.to_lowercase(), escape);
+    };
+    // A letter escapes only in its own case, so a backslash takes its place before the case is lost.
+    let mut respelled = String::new();
+    let mut characters = pattern.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            _ if character == letter => {
+                respelled.extend(['\\'].into_iter().chain(characters.next()))
+            }
+            '\\' => respelled.push_str("\\\\"),
+            _ => respelled.push(character),
+        }
+    }
+    UnboundTest::Like(respelled.to_lowercase(), Some('\\'))
 }

@@ -32,6 +32,7 @@ fn null_follows_sql() {
             ("x NOT IN (5, 6)", "1 2"),
             ("x IN (1, NULL)", "1"),
             ("x NOT IN (1, NULL)", ""),
+            ("x NOT IN ()", "1 2 5 null"),
             ("x = NULL", ""),
             ("NOT (x < NULL)", ""),
             ("NOT (x = 1 AND NULL)", "2 5"),

@@ -93,6 +93,18 @@ fn rows_pass_as_sql_says() {
     assert_eq!([&full, &nulls].map(|row| Row(row).matches(&same)), [false, true]);
     let named = row("null,null,Åse,null,null,null,null");
     assert!(Row(&named).matches(&bound("lower(s) = 'åse' AND s ILIKE 'å_E'")));
+    let text = row("null,null,a%ä,null,null,null,null");
+    for (pattern, passes) in
+        [("'aA%ä' ESCAPE 'A'", true), ("'AÄ%ä' ESCAPE 'Ä'", true), ("'Ä%' ESCAPE 'Ä'", false)]
+    {
+        assert_eq!(Row(&text).matches(&bound(&format!("s ILIKE {pattern}"))), passes, "{pattern}");
+    }
+}
+
+#[test]
+fn a_coalesce_of_too_many_values_is_refused_although_one_is_null() {
+    let filter = format!("coalesce({}NULL) IS NULL", "n, ".repeat(40));
+    assert!(bind("n int", &*filter).unwrap_err().to_string().contains("at most 32"));
 }
 
 /// St John's put its clocks back at 00:01, into the day before, and Apia left out 30 December.
