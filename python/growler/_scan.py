@@ -40,7 +40,7 @@ class Scan(Rows):
     @property
     def _handle(self) -> _native.Scan:
         scan = self._whole_table()
-        for settings in self._settings:
+        for settings in filter(None, self._settings):
             scan = scan.narrowed(settings)
         return scan
 
@@ -76,7 +76,7 @@ class Scan(Rows):
 
     def plan(self, *, split_size: Size | None = None) -> "Plan":
         """Finds the files to read. A file larger than `split_size` is divided among tasks."""
-        scan = self._narrowed(split_size=split_size)
+        scan = self if split_size is None else self._narrowed(split_size=split_size)
         return Plan(scan, scan._handle.plan())
 
     def explain(self) -> Report:

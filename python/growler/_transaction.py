@@ -9,15 +9,16 @@ from ._connection import Connection
 from ._options import Alteration, FeedWriting, Names, Writing, as_filter, checked
 from ._reports import Commit
 from ._rows import Dicts, Files, Input, Readers, sort_out
-from ._values import identifier, literal, to_cell
+from ._values import identifier, is_nan, literal, to_cell
 from .errors import _of_kind
 
 
 class Transaction:
     """Changes that land together or not at all. Each step sees those before it.
 
-    As a context manager it commits at the end of the block, and aborts after an exception. The
-    steps are described on `Table`.
+    As a context manager it commits at the end of the block, and aborts if an exception leaves
+    it. A step that fails is left out, so if you catch its error in the block, the other steps still
+    commit. The steps are described on `Table`.
     """
 
     result: Commit | None = None
@@ -63,7 +64,7 @@ class Transaction:
     ) -> None:
         """See `Table.update`."""
         if isinstance(set, Mapping):
-            set = [f"{identifier(name)} = {literal(value)}" for name, value in set.items()]
+            set = [f"{identifier(name)} = {self._literal(name, it)}" for name, it in set.items()]
         assignments = [set] if isinstance(set, str) else list(set)
         self._handle.update(as_filter(where), assignments, checked(options, Writing))
 
@@ -109,6 +110,18 @@ class Transaction:
             self.abort()
         elif not self._has_ended:
             self.commit()
+
+    def _literal(self, column: str, value: object) -> str:
+        """As in an append, NaN is null unless the column holds floating-point numbers."""
+        if not is_nan(value):
+            return literal(value)
+        types = {name.lower(): type for name, type, _ in self._table.scan().columns()}
+        if column.lower() not in types:
+            cause = (
+                "the committed table has no such column, so NaN is ambiguous; give None or 'nan'"
+            )
+            raise _of_kind("InvalidInput", f"column `{column}`: {cause}", column=column)
+        return literal(value if types[column.lower()] in ("float", "double") else None)
 
     def _take(self, input: Input, **settings: Any) -> None:
         match rows := sort_out(input):

@@ -33,8 +33,12 @@ def bind(filter: str, /, **values: object) -> str:
         if name not in values:
             raise _of_kind("InvalidInput", f"no value is given for `:{name}`")
         unused.discard(name)
+        value = plain(values[name])
+        if any(map(is_nan, value if isinstance(value, list) else [value])):
+            cause = "pandas uses NaN for a missing value; give None, or 'nan' for the number"
+            raise _of_kind("InvalidInput", f"`:{name}` holds a NaN, which is ambiguous: {cause}")
         # The spaces keep a minus sign from joining one before it, which would start a comment.
-        return f" {literal(values[name])} "
+        return f" {literal(value)} "
 
     bound = _QUOTED_OR_PLACEHOLDER.sub(replace, filter)
     if unused:
@@ -55,6 +59,10 @@ def literal(value: object) -> str:
         case dict():
             raise _of_kind("InvalidInput", "a dictionary cannot be written in a filter")
     return "'" + str(to_cell(value)).replace("'", "''") + "'"
+
+
+def is_nan(value: object) -> bool:
+    return isinstance(number := plain(value), float) and math.isnan(number)
 
 
 def identifier(*path: str) -> str:
@@ -131,7 +139,7 @@ def columns_of(rows: Sequence[Mapping[Any, Any]], known: Iterable[str] = ()) -> 
 def _type_of(column: str, samples: Iterable[object]) -> str:
     values = [value for value in map(plain, samples) if value is not None]
     # pandas marks missing text and times with NaN.
-    values = [it for it in values if not (isinstance(it, float) and math.isnan(it))] or values
+    values = [it for it in values if not is_nan(it)] or values
     kinds = {_kind_of(value) for value in values}
     match sorted(kinds):
         case ["double", "long"]:

@@ -66,6 +66,14 @@ def test_values_of_each_type_are_bound(table):
             growler.bind(filter, **values)
 
 
+def test_nan_is_never_taken_as_text(table):
+    table.update("id = 1", {"note": float("nan")})
+    assert notes(table)[1] is None
+    for value in float("nan"), ["a", float("nan")]:
+        with pytest.raises(growler.InvalidInputError, match="NaN"):
+            growler.bind("note IN :value", value=value)
+
+
 def test_a_transaction_lands_whole_or_not_at_all(table):
     with table.transaction() as changes:
         changes.delete("id = 1")

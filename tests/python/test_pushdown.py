@@ -89,6 +89,7 @@ def condition(rng, depth):
         ]
     )
     values = {"low": low, "high": high, "prefix": prefix}
+    values = {key: it if it == it else "nan" for key, it in values.items()}
     return expression, growler.bind(
         text, **{key: it for key, it in values.items() if f":{key}" in text}
     )
