@@ -1,9 +1,9 @@
 """Loading the trips table, by day, and reading it into Arrow memory, timed inside the process.
 
 Position deletes remove 2% of the rows, from all over the table. The floor is the `parquet` crate on
-all cores, told beforehand which rows of which files to decode. S3 is a server on the same cores
-that delays each request by 30 ms; there, every tool starts from the metadata file, with no
-connection open. A ratio is a time over Growler's.
+all cores. It decodes the column that a filter has to test, and is told beforehand which rows of the
+others to decode. S3 is a server on the same cores that delays each request by 30 ms; there, every
+tool starts from the metadata file, with no connection open. A ratio is a time over Growler's.
 """
 
 from contextlib import closing
@@ -26,6 +26,8 @@ FILTERS = {
     " AND pickup_zone = 132",
     "long trips": "trip_distance > 20",
 }
+#: The columns whose values decide which rows pass, where partitions do not.
+TESTED = {"one day and zone": ["pickup_zone"], "long trips": ["trip_distance"]}
 DELETED = "payment_type = 3"
 
 
@@ -53,7 +55,7 @@ def _read(bench: Bench, case: str, table: Path, query: str, kept: str) -> None:
         growler,
         Trial("python", located, beside=growler),
         *(Trial(tool, located) for tool in PEERS),
-        Trial("floor", located | {"op": "decode"}, beside=growler),
+        Trial("floor", located | {"op": "decode", "tested": TESTED.get(query, [])}, beside=growler),
     ]
     bench.case(case, expected, trials)
 

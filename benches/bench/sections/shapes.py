@@ -1,9 +1,9 @@
 """Tables of odd shapes, each at two sizes, through the whole command.
 
 A row of long values has three texts of 300 kB, which Parquet stores once. A wide table has 1,000
-rows, and a short one 400. An upsert replaces every row, and a compaction joins two files. A clean takes every file as
-old enough, and no snapshot has expired. A ratio is a time over that at a tenth of the size, so 10
-is linear.
+rows, and a short one 400. An upsert replaces every row, and a compaction joins two files. A clean
+takes every file as old enough, and no snapshot has expired. A ratio is a time over that at a tenth
+of the size, so 10 is linear.
 """
 
 import os

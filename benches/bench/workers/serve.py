@@ -17,6 +17,9 @@ def serve(*operations: Callable[[Json], Json]) -> None:
     with open(os.dup(1), "w") as replies:
         # What a library prints must not be taken for a reply.
         os.dup2(2, 1)
+        # Otherwise each collection walks all imported modules, which empties the processor's caches
+        # and adds half a millisecond to the run that follows.
+        gc.freeze()
         for line in sys.stdin:
             request = json.loads(line)
             gc.collect()

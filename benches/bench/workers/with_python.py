@@ -13,7 +13,9 @@ from bench.workers.totals import totals_of
 
 def plan(request: Json) -> Json:
     with timed() as reply:
-        planned = growler.open(request["table"]).scan(request["filter"]).plan()
+        # As in Rust, the table is closed only after the time is taken.
+        table = growler.open(request["table"])
+        planned = table.scan(request["filter"]).plan()
     return reply | {"answer": {"files": planned.metrics.result_data_files}}
 
 
