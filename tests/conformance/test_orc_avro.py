@@ -43,7 +43,7 @@ def test_every_type_reads_as_in_java_before_and_after_compaction(
 
 @each_format
 @pytest.mark.parametrize("version", [2, 3])
-def test_deletes_and_evolution_in_mixed_formats(kind, version, growler, spark, table):
+def test_deletes_and_evolution_in_mixed_formats(kind, version, growler, spark, table, tmp_path):
     modes = "".join(f", 'write.{it}.mode' = 'merge-on-read'" for it in ("delete", "update"))
     spark.run(
         table,
@@ -73,6 +73,8 @@ def test_deletes_and_evolution_in_mixed_formats(kind, version, growler, spark, t
         assert ours.to_pylist() == theirs.to_pylist()
 
     check()
+    growler.run("copy", table, tmp_path / "copy")
+    assert growler.ids(tmp_path / "copy") == growler.ids(table)
     assert growler.ids(table, where="home.town = 'c23001' OR id = 9 OR id = 14") == [23001]
     snapshot = growler.json("inspect", table)["snapshot-id"]
     growler.run("delete", table, where="id = 23001")

@@ -126,7 +126,9 @@ def test_each_source_of_credentials_signs(
 ):
     for variable in variables.format(home=tmp_path, url=issuer.url).split():
         monkeypatch.setenv(*variable.split("="))
-    given = [f"--option={option}" for option in options.format(home=tmp_path, url=issuer.url).split()]
+    given = [
+        f"--option={option}" for option in options.format(home=tmp_path, url=issuer.url).split()
+    ]
     refusal = growler.refusal("scan", services.folder, "-vvv", *given)
     assert "no Iceberg table" in refusal
     assert SECRET not in refusal

@@ -10,10 +10,9 @@ const ROOMY_BYTES: usize = 256 << 20;
 /// The number of `mi_option_purge_delay`, for which `libmimalloc_sys` has no constant. mimalloc
 /// never renumbers its options.
 const PURGE_DELAY: mi_option_t = 15;
-/// Sets how long freed memory is kept: one millisecond for every 12 MiB of the budget. With no
-/// delay at all, loading a text file spends half its time getting the same pages back from the
-/// kernel.
-const BYTES_PER_MILLISECOND: usize = 12 << 20;
+/// With a budget of at least this size, there is room to keep freed memory for a few milliseconds.
+/// Without that, a load of text spends half its time getting the same pages back from the kernel.
+const BRIEF_KEEPING_BYTES: usize = 128 << 20;
 
 /// Makes the allocator return freed memory soon if `budget` is small. Call this before any
 /// thread starts.
@@ -22,7 +21,7 @@ pub(crate) fn fit_to(budget: usize) {
     if budget >= ROOMY_BYTES {
         return;
     }
-    let milliseconds = (budget / BYTES_PER_MILLISECOND) as _;
+    let milliseconds = if budget >= BRIEF_KEEPING_BYTES { 10 } else { 0 };
     // SAFETY: The call only stores a number in mimalloc's options, and no other thread exists yet.
     unsafe { mi_option_set_default(PURGE_DELAY, milliseconds) };
     #[cfg(target_os = "linux")]

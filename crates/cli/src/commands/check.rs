@@ -5,7 +5,7 @@ use growler::{CheckStep, Error, ErrorKind, Options, Result};
 use growler_shell::Connection;
 use serde_json::json;
 
-use crate::output::Console;
+use crate::output::{Console, Stdout};
 
 /// Try a catalog and its storage step by step, and say which step fails and what to set
 ///
@@ -35,10 +35,11 @@ impl Check {
             growler::check(catalog, self.table.as_deref(), connection.options(options)?).await;
         let failed = steps.iter().find(|step| step.error.is_some() && !step.is_optional);
         let report = json!({"ok": failed.is_none(), "steps": steps});
-        console.result(&report, || steps.iter().map(describe).collect())?;
-        if let Some(CheckStep { subject, step, .. }) = failed {
-            return Err(Error::new(ErrorKind::Io, format!("the {subject}'s step `{step}` failed")));
-        }
+        let printed = console.result(&report, || steps.iter().map(describe).collect());
+        let outcome = failed.map_or(Ok(()), |CheckStep { subject, step, .. }| {
+            Err(Error::new(ErrorKind::Io, format!("the {subject}'s step `{step}` failed")))
+        });
+        Stdout::after_report(printed, outcome)?;
         if steps.iter().all(|step| step.subject != "store") {
             console.note("no store was tried; name a table, or give --warehouse");
         }

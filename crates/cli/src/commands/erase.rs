@@ -7,7 +7,7 @@ use growler::{Erased, Error, Options, Result, Table, TableMetadata};
 use growler_shell::parse;
 use serde_json::json;
 
-use crate::output::{Console, Grid, Progress};
+use crate::output::{Console, Grid, Progress, Stdout};
 use crate::units::{count, size, time};
 
 /// Remove rows for good: from every snapshot, branch, tag and file of a table
@@ -53,13 +53,14 @@ impl Erase {
         for file in &erased.undeletable {
             console.warn(&format!("the rows would remain in {file}"));
         }
-        console.result(&json!(erased), || describe(&erased, &before, is_preview))?;
-        match self.dry_run || self.yes {
+        let printed = console.result(&json!(erased), || describe(&erased, &before, is_preview));
+        let outcome = match self.dry_run || self.yes {
             true => Ok(()),
             false => {
                 Err(Error::invalid("nothing was erased; this cannot be undone, so it needs --yes"))
             }
-        }
+        };
+        Stdout::after_report(printed, outcome)
     }
 }
 

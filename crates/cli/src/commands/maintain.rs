@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::interrupt::{self, Stage};
-use crate::output::{Console, Progress};
+use crate::output::{Console, Progress, Stdout};
 use crate::units::{count, size};
 
 const ON_INTERRUPT: &str = "earlier commits stay, and no row has changed";
@@ -83,7 +83,11 @@ impl Maintain {
         let outcome = if self.dry_run { builder.dry_run().await } else { builder.await }?;
         drop(progress);
 
-        self.print(&outcome, console)?;
+        Stdout::after_report(self.print(&outcome, console), self.conclude(&outcome))
+    }
+
+    /// Saves the metrics, and fails if any table did.
+    fn conclude(&self, outcome: &Maintained) -> Result<()> {
         if let Some(file) = &self.metrics {
             replace(file, &outcome.to_prometheus()).map_err(|cause| {
                 Error::new(ErrorKind::Io, cause.to_string()).in_file(file.display().to_string())

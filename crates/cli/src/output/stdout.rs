@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use growler::Result;
+
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -17,6 +19,16 @@ impl Stdout {
     /// Whether a write to stdout has failed, as it does on a full disk.
     pub(crate) fn has_failed() -> bool {
         HAS_FAILED.load(Ordering::Relaxed)
+    }
+
+    /// Combines the `outcome` of a command's work with that of printing its report. If the work has
+    /// failed, a closed or full stdout no longer counts as the reason, so it cannot excuse the error.
+    pub(crate) fn after_report(printed: Result<()>, outcome: Result<()>) -> Result<()> {
+        if outcome.is_err() {
+            IS_CLOSED.store(false, Ordering::Relaxed);
+            HAS_FAILED.store(false, Ordering::Relaxed);
+        }
+        outcome.and(printed)
     }
 }
 

@@ -35,7 +35,8 @@ fn create_makes_an_empty_table() {
 fn append_reports_what_it_added() {
     let sandbox = orders();
     sandbox.run("append t first.csv").succeeds_quietly().prints(&["4 rows", "3 files"]);
-    let report = sandbox.run("append t first.csv first.csv --json").json();
+    sandbox.write("second.csv", sandbox.read("first.csv"));
+    let report = sandbox.run("append t first.csv second.csv --json").json();
     assert_eq!((&report["added-records"], &report["added-data-files"]), (&json!(8), &json!(3)));
     assert_eq!(sandbox.run("scan t --count").succeeds_quietly().stdout, "16\n");
 }

@@ -31,6 +31,11 @@ fn maintain_goes_on_past_a_failure_and_exits_with_1() {
     outcome.prints(&["absent: failed: no table", "lake/t: rewrote 6 files"]);
     assert!(sandbox.read("m.prom").contains("growler_maintain_failed{table=\"absent\"} 1\n"));
     sandbox.run("maintain lake").succeeds_quietly().prints(&["1 needed nothing"]);
+
+    let (_, closed) = std::io::pipe().unwrap();
+    let mut unread = sandbox.command("maintain absent --metrics unread.prom");
+    assert_eq!(unread.stdout(closed).output().unwrap().status.code(), Some(1));
+    assert!(sandbox.read("unread.prom").contains("absent"));
     sandbox.run("maintain").exits(2).says(&["--catalog"]);
 }
 

@@ -141,6 +141,33 @@ fn long_values_in_a_dictionary() {
 }
 
 #[test]
+fn long_values_that_bunch_among_short_ones() {
+    for_each_seed(|random| {
+        let rows = 40_000;
+        let first = random.usize(..rows - 1500);
+        let text = |row| match (first..first + 1500).contains(&row) {
+            true => format!("{row}{}", "long".repeat(25_000)),
+            false => "short".to_owned(),
+        };
+        let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows as i64));
+        let texts: ArrayRef = Arc::new(StringArray::from_iter_values((0..rows).map(text)));
+        let rows = RecordBatch::try_from_iter([("id", ids), ("text", texts)]).unwrap();
+        let plain =
+            WriterProperties::builder().set_dictionary_enabled(false).set_write_batch_size(8);
+        let sandbox = Sandbox::new();
+        let options = ArrowWriterOptions::new().with_properties(plain.build());
+        save(&sandbox, "all.parquet", &rows, options);
+
+        for job in ["append t all.parquet --create", "compact t --all"] {
+            let peak = peak(&sandbox, &format!("{job} --memory {BUDGET_MIB}MiB"));
+            assert!(peak <= BUDGET_MIB * 5 / 4 + 64, "{job} took {peak} MiB");
+        }
+        sandbox.run("scan t --output saved.parquet").succeeds();
+        assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
+    });
+}
+
+#[test]
 fn about_a_thousand_columns() {
     for_each_seed(|random| {
         let rows = random.usize(50..100);

@@ -86,7 +86,8 @@ fn a_folder_whose_files_are_not_the_whole_truth_is_refused() {
 fn of_several_files_the_one_with_an_unknown_column_is_named() {
     let sandbox = Sandbox::with_table(CSV, "");
     sandbox.write("extra.csv", "id,colour\n");
-    sandbox.run("append t first.csv extra.csv first.csv").fails(&["extra.csv", "`colour`"]);
+    sandbox.write("last.csv", CSV);
+    sandbox.run("append t first.csv extra.csv last.csv").fails(&["extra.csv", "`colour`"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use parquet::file::statistics::Statistics;
 use super::BinaryFile;
 use super::adapt::Adapter;
 use crate::context::Results;
-use crate::source::Contents;
+use crate::source::{Contents, Region};
 use crate::target::Piece;
 
 /// The approximate size of one decoded batch.
@@ -90,6 +90,9 @@ fn row_groups(
             let end = chunks.clone().map(|(start, length)| start + length).max().unwrap_or(0);
             let region =
                 Arc::new(file.contents.region(start..end, chunks.len(), share / at_once)?);
+            let is_remote = matches!(*region, Region::Remote(_));
+            let is_too_large_to_keep = is_remote && end - start > (share / at_once) as u64;
+            let footer = if is_too_large_to_keep { footer.in_one_pass() } else { footer };
             let truncate_nanos = file.source().context.options.truncate_nanos;
             let batches = footer.read_row_group(region.clone(), index, truncate_nanos);
             let batches = batches.map_err(|error| region.explain(error))?;

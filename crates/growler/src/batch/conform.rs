@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray, new_null_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType as A, Fields, SchemaRef};
+use arrow::datatypes::{DataType as A, FieldRef, Fields, SchemaRef};
 use growler_format::{Error, Field, Result, Schema, Type};
 
 use super::extension::check_crs;
@@ -129,9 +129,10 @@ impl Conformer {
             return Err(Error::invalid("the table requires a value, but the input has a null")
                 .with_value("null"));
         }
-        let child = |child: &Field, target: &A, values: &dyn Array, offsets: &[i32]| {
-            let items = spanned_items(values, offsets);
-            self.column(child, target, &items, None).map_err(|error| error.in_column(&child.name))
+        let child = |child: &Field, source: &FieldRef, target: &A, items: ArrayRef| {
+            check_crs(source, child.ty.as_primitive())
+                .and_then(|()| self.column(child, target, &items, None))
+                .map_err(|error| error.in_column(&child.name))
         };
         match (&field.ty, target, array.data_type()) {
             (_, _, A::Null) => Ok(new_null_array(target, array.len())),
@@ -152,10 +153,11 @@ impl Conformer {
                     StructArray::try_new(targets.clone(), columns, array.nulls().cloned());
                 Ok(Arc::new(structs.or_invalid()?))
             }
-            (Type::List(element), A::List(target), A::List(_)) => {
+            (Type::List(element), A::List(target), A::List(source)) => {
                 let list = without_hidden_items(array, array.as_list::<i32>().offsets())?;
                 let list = list.as_list::<i32>();
-                let values = child(element, target.data_type(), list.values(), list.offsets())?;
+                let items = spanned_items(list.values(), list.offsets());
+                let values = child(element, source, target.data_type(), items)?;
                 let offsets = from_zero(list.offsets());
                 let list =
                     ListArray::try_new(target.clone(), offsets, values, list.nulls().cloned());
@@ -165,9 +167,10 @@ impl Conformer {
                 let map = without_hidden_items(array, array.as_map().offsets())?;
                 let map = map.as_map();
                 let A::Struct(targets) = entries.data_type() else { return Ok(array.clone()) };
-                let parts = entry.iter().zip(targets).zip(map.entries().columns());
-                let parts = parts.map(|((field, target), values)| {
-                    child(field, target.data_type(), values, map.offsets())
+                let sources = map.entries().fields().iter().zip(map.entries().columns());
+                let parts = entry.iter().zip(targets).zip(sources);
+                let parts = parts.map(|((field, target), (source, values))| {
+                    child(field, source, target.data_type(), spanned_items(values, map.offsets()))
                 });
                 let parts = parts.collect::<Result<_>>()?;
                 map_array(entries.clone(), from_zero(map.offsets()), parts, map.nulls().cloned())

@@ -14,7 +14,7 @@ use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
 
 const FILE_NAME: &str = ".growler-claim";
-/// Only one append in this many checks for a claim, so that most appends avoid the extra request.
+/// An append looks for a claim only on every Nth commit, so that most avoid the extra request.
 const APPENDS_PER_LOOK: i64 = 8;
 const LONGEST_WAIT_OF_APPEND_MS: u64 = 30_000;
 const LONGEST_WAIT_MS: u64 = 300_000;

@@ -27,8 +27,9 @@ pub(super) struct Query {
     pub(super) deletes: DeleteIndex,
 }
 
-/// The rows of one partition spec in one part. It records the filter's verdict on each Parquet
-/// page: whether none, some or all of the data in the page's files may match.
+/// The rows of one partition spec in one part. Each Parquet page of the part describes several data
+/// files. The filter's verdict on a page says whether none of their data matches, all of it does,
+/// or the statistics cannot tell.
 pub(super) struct Section {
     pages: Arc<Pages>,
     spec: Arc<PartitionSpec>,
@@ -36,8 +37,9 @@ pub(super) struct Section {
     pruning: Vec<Column>,
     /// The ids of the table fields whose metrics are needed to make tasks.
     field_ids: Vec<i32>,
-    /// The verdict on each page, judged by partition values. `by_bounds` is judged by file metrics.
+    /// The verdict on each page, judged by partition values.
     by_partition: Vec<Verdict>,
+    /// The verdict on each page, judged by file metrics.
     by_bounds: Vec<Verdict>,
 }
 
@@ -99,9 +101,9 @@ impl Job {
         Self { section, manifests: Vec::new(), segments: Vec::new(), rows_to_decode: 0, metrics }
     }
 
-    /// Adds a manifest whose entries are `rows` of the part. Entries in pages that the filter rules
-    /// out are counted as skipped right away. If the part does not have `rows`, returns the
-    /// manifest instead of adding it.
+    /// Adds a manifest. `rows` is the range of the part's rows that holds its entries. Entries in
+    /// pages that the filter rules out are counted as skipped right away. If the range runs past
+    /// the end of the part, returns the manifest without adding it.
     pub(super) fn add(
         &mut self,
         manifest: ManifestFile,

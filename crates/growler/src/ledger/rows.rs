@@ -33,7 +33,7 @@ pub(super) fn decode_rows<T: DeserializeOwned>(
     let file = Arc::new(bytes);
     for group in 0..metadata.metadata().num_row_groups() {
         let all = ProjectionMask::all();
-        for batch in decode_row_group(file.clone(), &metadata, group, all, None, BATCHES)? {
+        for batch in decode_row_group(file.clone(), &metadata, group, all, None, BATCHES, false)? {
             let rows: Vec<T> = from_batch(batch?, 0).or_corrupt()?;
             rows.into_iter().for_each(&mut visit);
         }

@@ -58,6 +58,7 @@ pub struct ParquetInput {
     /// The name of an INT96 column that has both nanoseconds and years outside 1677 to 2262. No
     /// unit holds both, so the column is decoded as microseconds and loses its nanoseconds.
     floored_column: Option<String>,
+    may_reread: bool,
 }
 
 impl ParquetInput {
@@ -68,8 +69,16 @@ impl ParquetInput {
             let (metadata, floored_column) =
                 choose_int96_units(file, metadata).map_err(unreadable)?;
             let conventions = Conventions::of(metadata.metadata())?;
-            Ok(Self { metadata, conventions, floored_column })
+            Ok(Self { metadata, conventions, floored_column, may_reread: true })
         })?
+    }
+
+    /// Makes [`read_row_group`](Self::read_row_group) pass over the bytes only once, as suits a
+    /// remote file. Batches are then sized by each column's average, and are larger where long
+    /// values bunch together.
+    #[must_use]
+    pub fn in_one_pass(self) -> Self {
+        Self { may_reread: false, ..self }
     }
 
     /// The schema of the batches, with extension types for variants and geospatial values.
@@ -109,8 +118,9 @@ impl ParquetInput {
         let group = group.ok_or_else(|| Error::invalid(format!("it has no row group {index}")))?;
         let rows = group.num_rows();
         let all = ProjectionMask::all();
-        let reader =
-            catch_panic(|| decode_row_group(file, &self.metadata, index, all, None, BATCHES));
+        let reader = catch_panic(|| {
+            decode_row_group(file, &self.metadata, index, all, None, BATCHES, self.may_reread)
+        });
         let mut reader = Some(reader?.map_err(unreadable)?);
 
         let conventions = self.conventions.clone();

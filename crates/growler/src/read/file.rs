@@ -250,7 +250,7 @@ impl ParquetFile {
         // Create the decoder lazily, on the thread that decodes, since creating it decompresses
         // dictionaries.
         let starting = std::iter::once_with(move || {
-            decode_row_group(pages, &metadata, index, columns, selection, limit)
+            decode_row_group(pages, &metadata, index, columns, selection, limit, true)
         });
         decoder.reader = Some(Box::new(starting.flat_map(|started| match started {
             Ok(batches) => Either::Left(batches),

@@ -149,3 +149,19 @@ async fn bytes_that_are_no_geometry_and_another_reference_system_are_refused() {
         &["OGC:CRS84", "EPSG:3857"],
     );
 }
+
+#[tokio::test]
+async fn shapes_in_a_list_or_map_must_have_the_tables_reference_system() {
+    for (nested, value) in
+        [("list<$>", json!(["POINT(1 2)"])), ("map<string, $>", json!({"a": "POINT(1 2)"}))]
+    {
+        let create = async |ty| {
+            let columns = format!("g {}", nested.replace('$', ty));
+            Warehouse::new().create(&*columns).property("format-version", 3).await.unwrap()
+        };
+        let projected = create("geometry(EPSG:3857)").await;
+        projected.append_rows([json!({"g": value})]).await.unwrap();
+        let appended = create("geometry").await.append(projected.scan().read()).await;
+        assert_fails(appended, ErrorKind::InvalidInput, &["OGC:CRS84", "EPSG:3857"]);
+    }
+}

@@ -244,6 +244,11 @@ impl Storage {
 
     /// Returns a file's size, time and ETag, or none if it does not exist.
     pub(crate) async fn stat(&self, location: &str) -> Result<Option<ObjectMeta>> {
+        // Opening a table probes for several versions that do not exist. On a local disk, asking at
+        // once is far quicker than handing each probe to a thread.
+        if self.local_path(location).is_some_and(|path| matches!(path.try_exists(), Ok(false))) {
+            return Ok(None);
+        }
         if_found(self.request(location, async |store, path| store.head(&path).await).await)
     }
 

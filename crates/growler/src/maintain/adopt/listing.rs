@@ -117,12 +117,12 @@ impl Folder {
             let storage = storage.clone();
             async move {
                 let magic = format::magic(&storage, &location, file.size).await?;
-// Never take a README for data, since its text can start with ORC's magic bytes, `ORC`.
-let is_readme = file.path.rsplit('/').next().is_some_and(|it| it.to_lowercase().starts_with("readme"));
-let is_data = !is_readme && format::by_magic(&magic).is_some();
-if !is_data && holds_rows(&file.path, &magic) {
-let message = "it holds rows but is not plain Parquet or ORC, so the table would lack \
-                        them; convert it, or start its name with `_` to leave it out";
+                // Never take a README for data, since its text can start with ORC's magic bytes.
+                let name = file.path.rsplit('/').next().unwrap_or_default().to_lowercase();
+                let is_data = !name.starts_with("readme") && format::by_magic(&magic).is_some();
+                if !is_data && holds_rows(&file.path, &magic) {
+                    let message = "it holds rows but is not plain Parquet or ORC, so the table \
+                        would lack them; convert it, or start its name with `_` to leave it out";
                     return Err(Error::invalid(message).in_file(location));
                 }
                 Ok((file, is_data))

@@ -10,8 +10,8 @@ use foldhash::{HashMap, HashSet};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 use growler_format::manifest::{
-    Content, DataFile, ManifestEntry, ManifestFile, ManifestReader, Status, write_manifest,
-    write_manifest_list,
+    Content, DataFile, FileFormat, ManifestEntry, ManifestFile, ManifestReader, Status,
+    write_manifest, write_manifest_list,
 };
 use growler_format::{Error, ErrorKind, Result, Snapshot, TableMetadata, puffin, reserved};
 use serde::Serialize;
@@ -256,6 +256,7 @@ impl<'a> Transfer<'a> {
                 file.content_offset = Some(blob.offset as i64);
                 file.content_size = Some(blob.length as i64);
             } else {
+                file.format = FileFormat::Parquet;
                 file.columns.clone_from(&new.columns);
                 file.record_count = new.record_count;
                 file.split_offsets.clear();

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
 use super::page::PageChecker;
@@ -53,8 +54,31 @@ impl<R: ChunkReader> CheckedPages<R> {
         skips_rows: bool,
     ) -> Result<Self> {
         let locations = page_locations(parquet, group, leaf).map(<[_]>::to_vec);
-        let rows = parquet.row_group(group).num_rows() as usize;
-        let chunk = parquet.row_group(group).column(leaf);
+        Self::at(file, parquet.row_group(group), leaf, locations, skips_rows)
+    }
+
+    /// Reads only the headers of a chunk's pages, and returns the most bytes per value that any data
+    /// page has. It stops at a header that is damaged or has not been fetched.
+    pub(super) fn longest_mean(file: Arc<R>, group: &RowGroupMetaData, leaf: usize) -> Result<u64> {
+        let Self { mut pages, bytes, .. } = Self::at(file, group, leaf, None, false)?;
+        let means = std::iter::from_fn(|| {
+            let values = pages.peek_next_page().ok()??.num_levels;
+            let header = bytes.next_header().take()?;
+            pages.skip_next_page().ok()?;
+            Some(values.map_or(0, |values| header.uncompressed_bytes / values.max(1)))
+        });
+        Ok(means.max().unwrap_or(0) as u64)
+    }
+
+    fn at(
+        file: Arc<R>,
+        group: &RowGroupMetaData,
+        leaf: usize,
+        locations: Option<Vec<PageLocation>>,
+        skips_rows: bool,
+    ) -> Result<Self> {
+        let rows = group.num_rows() as usize;
+        let chunk = group.column(leaf);
         let (start, length) = chunk.byte_range();
         let bytes = Arc::new(ChunkBytes {
             file,

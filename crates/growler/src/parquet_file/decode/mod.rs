@@ -48,6 +48,7 @@ use crate::batch::BatchLimit;
 use crate::io::failure::WithKind;
 
 /// Starts decoding `columns` of one row group. The file's footer must have passed [`check_footer`].
+/// With `may_reread`, the page headers of long text are read beforehand too, to size the batches.
 pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     file: Arc<R>,
     metadata: &ArrowReaderMetadata,
@@ -55,6 +56,7 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     columns: ProjectionMask,
     rows: Option<RowSelection>,
     limit: BatchLimit,
+    may_reread: bool,
 ) -> Result<RowGroupBatches> {
     let parquet = metadata.metadata();
     let schema = metadata.parquet_schema();
@@ -71,7 +73,7 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
         skips_rows: rows.is_some(),
         begun: RefCell::default(),
     };
-    let batch_rows = pages.batch_rows(&leaves, limit).or_corrupt()?;
+    let batch_rows = pages.batch_rows(&leaves, limit, may_reread).or_corrupt()?;
     let start = |schema: &SchemaDescriptor, types: Option<&Fields>, rows| {
         let levels = parquet_to_arrow_field_levels(schema, columns.clone(), types).or_corrupt()?;
         ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, rows)
@@ -142,7 +144,12 @@ struct RowGroupPages<'a, R> {
 impl<R: ChunkReader + 'static> RowGroupPages<'_, R> {
     /// Returns how many rows fit in a batch. To estimate their size, this reads the dictionaries of
     /// the text and binary columns among `leaves`.
-    fn batch_rows(&self, leaves: &[usize], limit: BatchLimit) -> ParquetResult<usize> {
+    fn batch_rows(
+        &self,
+        leaves: &[usize],
+        limit: BatchLimit,
+        may_reread: bool,
+    ) -> ParquetResult<usize> {
         let group = self.parquet.row_group(self.group);
         let measured = leaves.iter().map(|&leaf| {
             let chunk = group.column(leaf);
@@ -152,7 +159,13 @@ impl<R: ChunkReader + 'static> RowGroupPages<'_, R> {
             let mut pages = self.pages(leaf)?;
             let lengths = pages.peek_dictionary()?.map(Lengths::of).unwrap_or_default();
             self.begun.borrow_mut().insert(leaf, Box::new(pages));
-            Ok(column_size(chunk, lengths))
+            let mut size = column_size(chunk, lengths);
+            // Long values may bunch in a few pages, which the chunk's averages do not show.
+            if may_reread && chunk.uncompressed_size() as u64 > limit.bytes as u64 {
+                let longest = CheckedPages::longest_mean(self.file.clone(), group, leaf)?;
+                size.longest = size.longest.max(longest);
+            }
+            Ok(size)
         });
         Ok(limit.rows_of(&measured.collect::<ParquetResult<Vec<_>>>()?, group.num_rows() as u64))
     }

@@ -1,8 +1,8 @@
 //! Finding the rows that entered and left a table's files between a snapshot and its parent.
 //!
 //! Only the manifests that the two snapshots do not share are read, plus, if there are deletes, the
-//! manifests of the partitions that changed. So the cost depends on the size of the commit, and not
-//! of the table.
+//! manifests of the partitions that changed. So the cost grows with the commit and with those
+//! partitions, and not with the rest of the table.
 
 use std::sync::Arc;
 
@@ -52,8 +52,8 @@ pub(super) async fn changed_parts(
     let files =
         Files { scan, planner: Arc::new(scan.planner()?.for_rewriting().with_metrics_of(key_ids)) };
     let mut kept = files.tasks(with_deletes.among(scan, &after.data)).await?;
-    // Drop the newly added files, and the files of other partitions that the same manifests list.
-    // `indexes` may lack the deletes of those partitions.
+    // Keep only the files that existed before the commit and that a changed delete may apply to.
+    // The manifests also have files of unaffected partitions, whose deletes `indexes` may lack.
     kept.retain(|task| {
         with_deletes.concern(task.file()) && !new_files.contains(&task_identity(task))
     });
