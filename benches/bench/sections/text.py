@@ -4,8 +4,11 @@ Growler is the whole command, which syncs its files and commits them to a table 
 `--create` it first reads every row to choose the types. DuckDB and Polars are timed inside the
 process, are given the types, and commit nothing. The last case saves the table as CSV, and DuckDB
 its Parquet files. A ratio is a time over Growler's: without `--create`, or with the fewer rows.
+Ten times the rows do not stay in the page cache, so at 128MiB both sizes are read from the disk.
 """
 
+import os
+from dataclasses import replace
 from pathlib import Path
 
 from bench.checks import parquet
@@ -49,7 +52,18 @@ def _grow(bench: Bench, name: str, suffix: str) -> None:
             trips = bench.inputs.trips(times=times)
             source = bench.inputs.as_text(trips, suffix)
             trial = written_by_command(bench, source, BY_DAY, "--memory", "128MiB", like=trips)
-            bench.case(case, _expected(bench, trips), [trial], against=small)
+            bench.case(case, _expected(bench, trips), [_from_disk(trial, source)], against=small)
+
+
+def _from_disk(trial: Trial, source: Path) -> Trial:
+    """Makes each run of `trial` find none of `source` in the page cache."""
+
+    def request() -> Json:
+        with source.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return trial.request() if callable(trial.request) else trial.request
+
+    return replace(trial, request=request)
 
 
 def _save(bench: Bench) -> None:

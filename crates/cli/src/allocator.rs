@@ -3,7 +3,7 @@
 //! For speed, mimalloc uses huge pages and keeps freed memory for a second. That adds about 100 MB,
 //! as the upserts of `benches/run shapes` show. Turning either off takes unsafe code.
 
-use libmimalloc_sys::{mi_option_set_default, mi_option_t};
+use libmimalloc_sys::{mi_collect, mi_option_set_default, mi_option_t};
 
 /// With a memory budget of at least this size, mimalloc keeps its faster default settings.
 const ROOMY_BYTES: usize = 256 << 20;
@@ -24,6 +24,9 @@ pub(crate) fn fit_to(budget: usize) {
     let milliseconds = if budget >= BRIEF_KEEPING_BYTES { 10 } else { 0 };
     // SAFETY: The call only stores a number in mimalloc's options, and no other thread exists yet.
     unsafe { mi_option_set_default(PURGE_DELAY, milliseconds) };
+    // Memory that was freed before now is waiting out the default delay, and would hold up the rest.
+    // SAFETY: This only returns freed memory to the system, and takes no pointer.
+    unsafe { mi_collect(true) };
     #[cfg(target_os = "linux")]
     {
         let [on, unused]: [libc::c_ulong; 2] = [1, 0];
