@@ -40,10 +40,10 @@ fn every_version_equals_the_model() {
 
 #[test]
 fn seeds_that_reach_rare_cases_pass() {
-    // These seeds reach two rare cases. In one, a reader opens a metadata file that a stalled
-    // writer created late. In the other, a rollback goes back past a parent snapshot that has
-    // expired.
-    for seed in [1254, 3741] {
+    // These seeds reach rare cases: a reader opens a metadata file that a stalled writer created
+    // late; a rollback goes back past a parent snapshot that has expired; and the version after a
+    // stale hint is deleted while a reader probes for it.
+    for seed in [1254, 3741, 2091] {
         assert_eq!(run::simulate(seed).err(), None, "seed {seed}");
     }
 }

@@ -88,14 +88,14 @@ impl Folder {
         };
         // Another program may have registered the table in a catalog without recording that in the
         // table's properties. So the first load also looks for metadata files that a catalog wrote.
-        let ownership = async {
+        let first_page = async {
             Ok(match known {
-                None => self.check_no_catalog_in(&self.metadata_folder()).await,
-                Some(_) => Ok(()),
+                None => self.first_page_of(&self.metadata_folder()).await.map(Some),
+                Some(_) => Ok(None),
             })
         };
-        let (hinted, later, is_any_beyond, ownership) =
-            try_join4(hinted, self.latest_after(number), beyond, ownership).await?;
+        let (hinted, later, is_any_beyond, first_page) =
+            try_join4(hinted, self.latest_after(number), beyond, first_page).await?;
         let is_hint_stale = is_any_beyond || (known.is_none() && later.is_some());
         let found = match later {
             Some(later) => if_found(self.read(&later).await)?,
@@ -112,7 +112,16 @@ impl Folder {
         {
             return Ok(None);
         }
-        ownership.map(|()| Some(version))
+        let Some(names) = first_page? else { return Ok(Some(version)) };
+        self.refuse_catalog_files(&self.metadata_folder(), &names)?;
+        // While a probe was under way, others may have committed, and `clean` may have deleted the
+        // probed version. The listing would show their commits if it got as far as the hint, whose
+        // name sorts after the versions'. Otherwise the hint itself would have moved.
+        let highest = match version.deletes_old_versions() || names.iter().any(|it| it == HINT) {
+            true => names.iter().filter_map(|name| version_number(name)).max(),
+            false => self.read_hint().await?.parse().ok(),
+        };
+        Ok((highest <= number_of(&version)).then_some(version))
     }
 
     /// Whether so many commits have followed `version` that the file first written under its number
@@ -151,8 +160,15 @@ impl Folder {
 
     /// Fails if a catalog has written a metadata file in `folder`.
     pub(super) async fn check_no_catalog_in(&self, folder: &str) -> Result<()> {
-        let names = self.io.storage().list_names_after(folder, "", FIRST_PAGE).await;
-        match newest_of_catalog(&if_listable(names)?) {
+        self.refuse_catalog_files(folder, &self.first_page_of(folder).await?)
+    }
+
+    async fn first_page_of(&self, folder: &str) -> Result<Vec<String>> {
+        if_listable(self.io.storage().list_names_after(folder, "", FIRST_PAGE).await)
+    }
+
+    fn refuse_catalog_files(&self, folder: &str, names: &[String]) -> Result<()> {
+        match newest_of_catalog(names) {
             Some(name) => Err(self.owned_by_catalog(&format!("{folder}/{name}"))),
             None => Ok(()),
         }
