@@ -1,8 +1,10 @@
 """Rows on their way in: frames, streams, dictionaries and files."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, Protocol, TypeAlias, Unpack
@@ -11,7 +13,7 @@ from . import _native
 from ._connection import Connection
 from ._options import Location, Reading, checked
 from ._values import columns_of, copied, plain
-from .errors import _of_kind
+from .errors import GrowlerError, _of_kind
 
 _SAMPLED_DICTS = 10_000
 _COLUMNS = [("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray")]
@@ -62,6 +64,20 @@ class Readers:
 
     def __iter__(self) -> Iterator[_native.Reader]:
         return chain([self.first], self.rest)
+
+
+@contextmanager
+def restoring_interrupt() -> Iterator[None]:
+    """Raises Ctrl-C again if it struck in Python code that feeds an Arrow stream.
+
+    The stream's C interface passes an exception on only as the text of an error.
+    """
+    try:
+        yield
+    except GrowlerError as error:
+        if re.search(r"Python exception: (?s:.*\n)?KeyboardInterrupt\b", str(error)):
+            raise KeyboardInterrupt from None
+        raise
 
 
 @dataclass

@@ -30,7 +30,7 @@ from ._options import (
     only,
 )
 from ._reports import Checkup, Commit, Maintained, Report, html_table
-from ._rows import Dicts, Files, Input, Readers, WrittenFiles, sort_out
+from ._rows import Dicts, Files, Input, Readers, WrittenFiles, restoring_interrupt, sort_out
 from ._scan import Scan
 from ._streams import Changes, Rows, Schema
 from ._transaction import Transaction, checkpoint_texts
@@ -232,9 +232,10 @@ class Table:
         if not isinstance(source := sort_out(rows), Readers | Dicts):
             raise TypeError("`write_files` takes frames, streams and dictionaries")
         settings = {"memory": memory, "truncate_nanos": truncate_nanos}
-        return WrittenFiles(
-            *_native.write_files(self._handle, iter(source), isinstance(source, Dicts), settings)
-        )
+        are_dicts = isinstance(source, Dicts)
+        with restoring_interrupt():
+            written = _native.write_files(self._handle, iter(source), are_dicts, settings)
+        return WrittenFiles(*written)
 
     def transaction(
         self, *, branch: str = "main", snapshot_properties: Mapping[str, object] | None = None

@@ -8,7 +8,7 @@ from . import _native
 from ._connection import Connection
 from ._options import Alteration, FeedWriting, Names, Writing, as_filter, checked
 from ._reports import Commit
-from ._rows import Dicts, Files, Input, Readers, sort_out
+from ._rows import Dicts, Files, Input, Readers, restoring_interrupt, sort_out
 from ._values import identifier, is_nan, literal, to_cell
 from .errors import _of_kind
 
@@ -126,7 +126,8 @@ class Transaction:
     def _take(self, input: Input, **settings: Any) -> None:
         match rows := sort_out(input):
             case Readers():
-                self._handle.take_readers(iter(rows), settings)
+                with restoring_interrupt():
+                    self._handle.take_readers(iter(rows), settings)
             case Dicts():
                 self._add_columns_of(rows, settings)
                 self._handle.take_dicts(iter(rows), settings)

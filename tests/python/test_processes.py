@@ -113,6 +113,19 @@ def test_ctrl_c_leaves_the_table_whole(table, kind):
     assert table.append([{"id": 5}]).added_records == 1
 
 
+def test_ctrl_c_inside_an_arrow_stream_is_still_ctrl_c(table):
+    batch = pa.record_batch({"id": [9]})
+
+    def interrupted():
+        yield batch
+        raise KeyboardInterrupt
+
+    for write in table.append, table.write_files:
+        with pytest.raises(KeyboardInterrupt):
+            write(pa.RecordBatchReader.from_batches(batch.schema, interrupted()))
+    assert growler.open("t").count() == 4
+
+
 def test_the_rows_own_exception_is_raised_and_nothing_lands(table):
     def failing(first):
         yield first
