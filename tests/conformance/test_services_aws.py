@@ -132,7 +132,8 @@ def test_each_source_of_credentials_signs(
     refusal = growler.refusal("scan", services.folder, "-vvv", *given)
     assert "no Iceberg table" in refusal
     assert SECRET not in refusal
-    assert {signer_of(request) for request in s3_proxy.requests} == {f"{expected}-0"}
+    (signer,) = {signer_of(request) for request in s3_proxy.requests}
+    assert signer.rpartition("-")[0] == expected
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ REFUSED = {
     "halves": ("AS SELECT id / 2 AS half FROM t", "dividing"),
     "joined": ("AS SELECT concat(shop, NULL) AS text FROM t", "function concat"),
     "sampled": ("AS SELECT id FROM t TABLESAMPLE (50 PERCENT)", "TABLESAMPLE"),
-    "earlier": ("AS SELECT id FROM t VERSION AS OF 'main'", "VERSION"),
+    "earlier": ("AS SELECT id FROM t TIMESTAMP AS OF '2099-01-01'", "name a version"),
     "foreign": ("AS SELECT * FROM folders.db.elsewhere", "catalog `folders`"),
 }
 
