@@ -41,9 +41,10 @@ fn every_version_equals_the_model() {
 #[test]
 fn seeds_that_reach_rare_cases_pass() {
     // These seeds reach rare cases: a reader opens a metadata file that a stalled writer created
-    // late; a rollback goes back past a parent snapshot that has expired; and the version after a
-    // stale hint is deleted while a reader probes for it.
-    for seed in [1254, 3741, 2091] {
+    // late; a rollback goes back past a parent snapshot that has expired; the version after a
+    // stale hint is deleted while a reader probes for it; and a table's first checkpoint is on a
+    // branch, while main has only another engine's snapshots.
+    for seed in [1254, 3741, 2091, 9739] {
         assert_eq!(run::simulate(seed).err(), None, "seed {seed}");
     }
 }

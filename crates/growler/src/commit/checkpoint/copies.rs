@@ -45,7 +45,32 @@ pub(in crate::commit) fn after_ref_change(
     {
         return Ok(vec![remove_copies(refs_with_copies(metadata))]);
     }
-    Ok(store_copies(metadata, name, &copies)?.into_iter().chain(removal).collect())
+    let mut updates = copies_for_other_refs(metadata, name, proven)?;
+    updates.extend(store_copies(metadata, name, &copies)?.into_iter().chain(removal));
+    Ok(updates)
+}
+
+/// While a table has no copies, that alone proves that its expired snapshots set no checkpoint. The
+/// first copy, which the ref `name` is about to get, ends that proof. So this returns the updates
+/// that save the values of the other refs, where their heads' summaries do not have them.
+fn copies_for_other_refs(
+    metadata: &TableMetadata,
+    name: &str,
+    proven: &ProvenAncestors,
+) -> Result<Vec<Update>> {
+    let mut updates = Vec::new();
+    if has_copies(metadata) {
+        return Ok(updates);
+    }
+    for (other, reference) in metadata.refs().iter().filter(|(other, _)| *other != name) {
+        let head = metadata.snapshot(reference.snapshot_id)?;
+        if !Record::read(metadata, head)?.is_complete
+            && let Some(values) = values_at(metadata, head, proven)?
+        {
+            updates.extend(store_copies(metadata, other, &[SavedCopy::new(head, values)])?);
+        }
+    }
+    Ok(updates)
 }
 
 /// Returns the updates that save the copies which each ref needs in order to keep its checkpoints
