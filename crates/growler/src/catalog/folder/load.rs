@@ -90,8 +90,8 @@ impl Folder {
         // table's properties. So the first load also looks for metadata files that a catalog wrote.
         let first_page = async {
             Ok(match known {
-                None => self.first_page_of(&self.metadata_folder()).await.map(Some),
-                Some(_) => Ok(None),
+                None => self.first_page_of(&self.metadata_folder()).await,
+                Some(_) => Ok(Vec::new()),
             })
         };
         let (hinted, later, is_any_beyond, first_page) =
@@ -104,22 +104,24 @@ impl Folder {
         let Some(version) = found.filter(|version| !self.is_overtaken(version)) else {
             return Ok(None);
         };
-        // In two cases, confirm with a listing that no higher version exists. If the hint is stale,
+        let names = first_page?;
+        self.refuse_catalog_files(&self.metadata_folder(), &names)?;
+
+        // Confirm that no higher version exists. Two cases need a new listing. If the hint is stale,
         // probing may have stopped at a gap in the numbers. If the table deletes old versions, the
         // hint may name a file that a stalled writer created under a deleted version's number.
-        if (is_hint_stale || version.deletes_old_versions())
-            && if_listable(self.highest_listed().await)? > number_of(&version)
-        {
-            return Ok(None);
-        }
-        let Some(names) = first_page? else { return Ok(Some(version)) };
-        self.refuse_catalog_files(&self.metadata_folder(), &names)?;
-        // While a probe was under way, others may have committed, and `clean` may have deleted the
-        // probed version. The listing would show their commits if it got as far as the hint, whose
-        // name sorts after the versions'. Otherwise the hint itself would have moved.
-        let highest = match version.deletes_old_versions() || names.iter().any(|it| it == HINT) {
-            true => names.iter().filter_map(|name| version_number(name)).max(),
-            false => self.read_hint().await?.parse().ok(),
+        let listed = if is_hint_stale || version.deletes_old_versions() {
+            if_listable(self.highest_listed().await)?
+        } else {
+            // The hint's name sorts after the versions', so a page that has it has them all.
+            let is_complete = names.iter().any(|name| name == HINT);
+            names.iter().filter_map(|name| version_number(name)).max().filter(|_| is_complete)
+        };
+        // Even otherwise, others may have committed while a probe was under way, and `clean` may
+        // have deleted the probed version. The hint would then have moved.
+        let highest = match listed {
+            Some(highest) => Some(highest),
+            None => self.read_hint().await?.parse().ok(),
         };
         Ok((highest <= number_of(&version)).then_some(version))
     }

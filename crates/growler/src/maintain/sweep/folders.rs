@@ -74,11 +74,16 @@ impl OwnedFolders {
     /// Whether `file` lies in a folder that is already known to be another table's, from
     /// [`Self::reason_to_keep`] or `add_table`.
     pub(crate) fn is_in_other_table(&self, file: &str) -> bool {
-        let ends = file.match_indices('/').map(|(end, _)| end);
-        let mut folders = ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]);
         !self.is_adopted(file)
             && is_in(file, &self.root)
-            && folders.any(|folder| self.tables.get(folder) == Some(&true))
+            && self.folders_above(file).any(|folder| self.tables.get(folder) == Some(&true))
+    }
+
+    /// The folders from the table's own down to the one that holds `file`.
+    fn folders_above<'a>(&self, file: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let shortest = self.root.len();
+        let folders = file.match_indices('/').map(|(end, _)| &file[..end]);
+        folders.filter(move |folder| folder.len() >= shortest)
     }
 
     /// Records that another table lies in `folder`.
@@ -101,8 +106,7 @@ impl OwnedFolders {
         if !storage.may_delete(file) {
             return Ok(Some("that s3.delete-enabled=false protects".to_owned()));
         }
-        let ends = file.match_indices('/').map(|(end, _)| end);
-        for folder in ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]) {
+        for folder in self.folders_above(file) {
             // Checking whether a folder holds another table costs a request. So skip partition
             // folders (`key=value`) and hashed prefixes (0s and 1s), which can be very many.
             let name = file_name(folder);

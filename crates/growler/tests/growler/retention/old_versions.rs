@@ -129,3 +129,25 @@ async fn a_slow_reader_does_not_take_a_stalled_writers_file_for_the_version_that
     let (reader, ()) = tokio::join!(warehouse.open(), meanwhile);
     assert_eq!(ids(reader.scan()).await, [0, 1, 2, 3]);
 }
+
+#[tokio::test]
+async fn a_refresh_finds_a_commit_whose_version_is_deleted_while_it_is_probed_for() {
+    let warehouse = Warehouse::new();
+    let create = warehouse.create("id long");
+    let table = create.property("write.metadata.delete-after-commit.enabled", false).await.unwrap();
+    let reader = warehouse.open().await;
+    append_each(&table, 0..1).await;
+    warehouse.write("metadata/version-hint.text", "1").await;
+
+    let gate = Gate::new();
+    warehouse.store.inject(Verb::Head, "v2.metadata.json", Fault::WaitBefore(gate.clone()));
+    let meanwhile = async {
+        gate.reached().await;
+        append_each(&table, 1..2).await;
+        warehouse.remove("metadata/v2.metadata.json").await;
+        gate.open();
+    };
+    let (refreshed, ()) = tokio::join!(reader.refresh(), meanwhile);
+    refreshed.unwrap();
+    assert_eq!(ids(reader.scan()).await, [0, 1]);
+}
