@@ -11,15 +11,20 @@ use datafusion::common::utils::take_function_args;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, WindowFunctionDefinition,
+    cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::rewrite::rewrite_expressions;
 
 const OPERATORS: [Operator; 3] = [Operator::Plus, Operator::Minus, Operator::Multiply];
+/// The digits of the largest 64-bit integer. No table has enough rows for a sum of such numbers to
+/// overflow 128 bits.
+const LONG_DIGITS: u8 = 20;
 
 #[derive(Debug)]
 pub(crate) struct CheckOverflow;
@@ -29,7 +34,8 @@ impl AnalyzerRule for CheckOverflow {
         if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Dml(_))))? {
             return Ok(plan);
         }
-        plan.transform_up_with_subqueries(|node| rewrite_expressions(node, checked)).data()
+        let check = |node| rewrite_expressions(node, checked)?.transform_data(with_checked_sums);
+        plan.transform_up_with_subqueries(check).data()
     }
 
     fn name(&self) -> &str {
@@ -52,6 +58,53 @@ fn checked(whole: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         other => Transformed::no(other),
     })
+}
+
+/// Computes the sums of `node` in a type that cannot overflow, and then casts each to its own type.
+/// That cast fails if the sum does not fit.
+fn with_checked_sums(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let own = node.schema().clone();
+    rewrite_expressions(node, widened)?.map_data(|node| {
+        if !matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)) {
+            return Ok(node);
+        }
+        let wide = node.recompute_schema()?;
+        if wide.schema().fields() == own.fields() {
+            return Ok(wide);
+        }
+        let columns = own.iter().map(|(table, field)| {
+            let column = Expr::from((table, field));
+            Ok(match column.clone().cast_to(field.data_type(), wide.schema())? {
+                unchanged if unchanged == column => column,
+                narrow => narrow.alias_qualified(table.cloned(), field.name()),
+            })
+        });
+        Projection::try_new(columns.collect::<Result<_>>()?, wide.into())
+            .map(LogicalPlan::Projection)
+    })
+}
+
+fn widened(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let (function, arguments) = match &mut call {
+        Expr::AggregateFunction(it) => (&it.func, &mut it.params.args),
+        Expr::WindowFunction(it) => match &it.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => (function, &mut it.params.args),
+            _ => return Ok(Transformed::no(call)),
+        },
+        _ => return Ok(Transformed::no(call)),
+    };
+    let ([argument], Some(_)) = (&mut arguments[..], function.inner().downcast_ref::<Sum>()) else {
+        return Ok(Transformed::no(call));
+    };
+    let wide = match argument.get_type(schema)? {
+        ty if ty.is_integer() => DataType::Decimal128(LONG_DIGITS, 0),
+        DataType::Decimal128(digits, scale) if digits > LONG_DIGITS => {
+            DataType::Decimal256(digits, scale)
+        }
+        _ => return Ok(Transformed::no(call)),
+    };
+    *argument = cast(argument.clone(), wide);
+    Ok(Transformed::yes(call))
 }
 
 #[cfg(feature = "ballista")]

@@ -84,6 +84,37 @@ async fn an_unclear_or_impossible_change_is_refused_and_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_sum_that_is_stored_is_exact_or_refused() {
+    let warehouse = Warehouse::new();
+    let most = i64::MAX;
+    let nines = "9".repeat(38);
+    warehouse.text("CREATE TABLE parts (k int, n bigint, d decimal(38,0))").await;
+    warehouse.text("CREATE TABLE sums (k int, n bigint, d decimal(38,0))").await;
+    let rows = [(1, most), (1, 5), (1, -10), (2, most), (2, 1), (2, 2)];
+    let rows = rows.map(|(k, n)| format!("({k}, {n}, '{nines}')")).join(", ");
+    warehouse.text(&format!("INSERT INTO parts VALUES {rows}")).await;
+    for (columns, query) in [
+        ("n", "SELECT sum(n) FROM parts GROUP BY k"),
+        ("n", "SELECT sum(DISTINCT n) FROM parts WHERE k = 2"),
+        ("n", "SELECT sum(n) OVER (PARTITION BY k) FROM parts"),
+        ("k", "SELECT k FROM parts p WHERE 0 > (SELECT sum(n) FROM parts WHERE k = p.k)"),
+        ("d", "SELECT sum(d) FROM parts GROUP BY k"),
+    ] {
+        warehouse.fails(&format!("INSERT INTO sums ({columns}) {query}"), "Cast").await;
+    }
+
+    let of_first = "FROM parts WHERE k = 1";
+    for query in [
+        format!("SELECT k, sum(n) {of_first} GROUP BY ROLLUP (k) HAVING sum(n) > 0 AND k > 0"),
+        format!("SELECT DISTINCT k, sum(n) OVER (PARTITION BY k) {of_first}"),
+        format!("SELECT k, sum(n) FILTER (WHERE k = 1) + 0 {of_first} GROUP BY k"),
+    ] {
+        warehouse.text(&format!("INSERT OVERWRITE sums (k, n) {query}")).await;
+        assert_eq!(warehouse.text("SELECT n FROM sums").await, (most - 5).to_string(), "{query}");
+    }
+}
+
+#[tokio::test]
 async fn a_tables_changes_can_be_merged_into_another() {
     let warehouse = stock(2, "merge-on-read").await;
     let since = warehouse.text("SELECT snapshot_id FROM t$snapshots").await;
