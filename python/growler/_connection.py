@@ -30,7 +30,7 @@ class Connection:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
-        self._handle = PerProcess[_native.Connection]()
+        self._handle: PerProcess[_native.Connection] = PerProcess()
 
     @property
     def native(self) -> _native.Connection:

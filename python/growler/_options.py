@@ -187,6 +187,8 @@ class Reading(TypedDict, total=False):
 
 def checked(given: Mapping[str, object], kind: type) -> dict[str, Any]:
     """Returns the arguments for the native module, and refuses one that `kind` lacks."""
+    if not given:
+        return {}
     known = kind.__annotations__
     for name in given.keys() - known.keys():
         guess = "".join(f"; did you mean '{it}'?" for it in get_close_matches(name, known, n=1))

@@ -57,10 +57,8 @@ class Table:
 
     def __init__(self, connection: Connection, address: str, table: _native.Table) -> None:
         self._connection = connection
-        is_path = not connection.has_catalog and "://" not in address
-        self._address = (
-            os.path.abspath(address) if is_path and not address.startswith("file:") else address
-        )
+        is_whole = connection.has_catalog or "://" in address or address.startswith(("/", "file:"))
+        self._address = address if is_whole else os.path.abspath(address)
         self._opened = PerProcess(table)
         self._uuid = table.uuid()
 
@@ -132,7 +130,7 @@ class Table:
         One of `snapshot`, `ref` and `as_of` travels in time. `since` takes only the rows that were
         appended after that snapshot, and with `appends_only` passes over other changes.
         """
-        if sum(it is not None for it in version.values()) > 1:
+        if len(version) > 1 and sum(it is not None for it in version.values()) > 1:
             raise _of_kind("InvalidInput", "give only one of `snapshot`, `ref` and `as_of`")
         if appends_only and since is None:
             raise _of_kind("InvalidInput", "`appends_only` goes with `since`")

@@ -14,6 +14,7 @@ use growler::{MaintenanceProgress, Result, WriteOptions};
 use growler_format::words::grouped;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 use crate::errors::Raise;
 use crate::log;
@@ -95,8 +96,10 @@ impl Call {
         py: Python<'_>,
         work: impl IntoFuture<Output = Result<T>, IntoFuture: Send>,
     ) -> PyResult<T> {
-        let hooks = py.import("growler._hooks")?;
-        log::start(&hooks)?;
+        static HOOKS: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+        let import = || py.import("growler._hooks").map(Bound::unbind);
+        let hooks = HOOKS.get_or_try_init(py, import)?.bind(py);
+        log::start(hooks)?;
         let runtime = runtime().raise()?;
         let started = Instant::now();
         let mut work = Box::pin(work.into_future());
@@ -115,7 +118,7 @@ impl Call {
             }
             has_ticked = true;
             let progress = locked(&self.0).progress.clone();
-            let ticked = py.check_signals().and_then(|()| log::flush(&hooks)).and_then(|()| {
+            let ticked = py.check_signals().and_then(|()| log::flush(hooks)).and_then(|()| {
                 hooks.call_method1("show_progress", (progress, started.elapsed().as_secs_f64()))
             });
             // A second Ctrl-C stops even a commit.
@@ -136,7 +139,7 @@ impl Call {
         if has_ticked {
             hooks.call_method0("end_progress")?;
         }
-        log::flush(&hooks)?;
+        log::flush(hooks)?;
         let Some(exception) = exception else {
             return outcome
                 .unwrap_or_else(|| Err(growler::Error::invalid("the call was stopped")))

@@ -37,8 +37,8 @@ pub(crate) fn start(hooks: &Bound<'_, PyModule>) -> PyResult<()> {
         );
         growler::silence_caught_panics();
     });
-    LOWEST_LEVEL
-        .store(hooks.call_method0("log_level")?.extract().unwrap_or(u8::MAX), Ordering::Relaxed);
+    let level = hooks.call_method0(pyo3::intern!(hooks.py(), "log_level"))?;
+    LOWEST_LEVEL.store(level.extract().unwrap_or(u8::MAX), Ordering::Relaxed);
     Ok(())
 }
 
