@@ -177,6 +177,21 @@ fn about_a_thousand_columns() {
 }
 
 #[test]
+fn thousands_of_columns_are_decoded_a_few_at_a_time() {
+    let mut random = fastrand::Rng::with_seed(0);
+    let columns = (0..2500).map(|at| (format!("c{at}"), short_values(&mut random, 1000)));
+    let sandbox = Sandbox::new();
+    let rows = RecordBatch::try_from_iter(columns).unwrap();
+    save(&sandbox, "all.parquet", &rows, ArrowWriterOptions::new());
+    for job in ["append t all.parquet --create", "compact t --all"] {
+        let peak = peak(&sandbox, &format!("{job} --memory {BUDGET_MIB}MiB"));
+        assert!(peak <= BUDGET_MIB * 5 / 4 + 64, "{job} took {peak} MiB");
+    }
+    sandbox.run("scan t --output saved.parquet").succeeds();
+    assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
+}
+
+#[test]
 fn one_huge_partition_among_many_tiny_ones() {
     for_each_seed(|random| {
         let rows = random.usize(8000..12_000);

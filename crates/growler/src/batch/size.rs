@@ -5,7 +5,7 @@ use arrow::datatypes::DataType as A;
 
 /// A batch's byte limit is at least this many bytes times its number of columns. With smaller
 /// batches, a wide table would spend its time on the overhead of each array instead of on values.
-pub(crate) const FEWEST_BYTES_PER_COLUMN: usize = 4 << 10;
+pub(crate) const FEWEST_BYTES_PER_COLUMN: usize = 1 << 10;
 /// The size limit of the blocks into which a write splits its input.
 const BLOCK_BYTES: usize = 8 << 20;
 
@@ -84,7 +84,8 @@ fn lengths_at(values: &dyn Array, rows: impl Iterator<Item = usize>) -> Option<u
 /// number of columns. Each column that the batch lacks counts as 8 bytes a row, since the write
 /// will fill it in. An empty batch gives one empty block, so that its schema is still checked.
 pub(crate) fn in_blocks(batch: RecordBatch, columns: usize) -> impl Iterator<Item = RecordBatch> {
-    let most_bytes = BLOCK_BYTES.max(FEWEST_BYTES_PER_COLUMN * columns);
+    // Leave room for a wide table's decoded batch, whose size was only estimated.
+    let most_bytes = BLOCK_BYTES.max(2 * FEWEST_BYTES_PER_COLUMN * columns);
     let lacking_columns = columns.saturating_sub(batch.num_columns());
     let mut waiting = vec![batch];
     std::iter::from_fn(move || {

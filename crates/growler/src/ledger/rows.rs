@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use growler_format::{Result, Schema};
+use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use serde::Serialize;
@@ -32,7 +32,7 @@ pub(super) fn decode_rows<T: DeserializeOwned>(
     }
     let file = Arc::new(bytes);
     for group in 0..metadata.metadata().num_row_groups() {
-        let all = ProjectionMask::all();
+        let all = Vec::from_iter(0..metadata.parquet_schema().num_columns());
         for batch in decode_row_group(file.clone(), &metadata, group, all, None, BATCHES, false)? {
             let rows: Vec<T> = from_batch(batch?, 0).or_corrupt()?;
             rows.into_iter().for_each(&mut visit);

@@ -7,7 +7,6 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use growler_format::{Error, Remedy, Result};
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::Result as ParquetResult;
 use parquet::file::FOOTER_SIZE;
@@ -117,7 +116,7 @@ impl ParquetInput {
         let group = groups.get(index);
         let group = group.ok_or_else(|| Error::invalid(format!("it has no row group {index}")))?;
         let rows = group.num_rows();
-        let all = ProjectionMask::all();
+        let all = Vec::from_iter(0..group.num_columns());
         let reader = catch_panic(|| {
             decode_row_group(file, &self.metadata, index, all, None, BATCHES, self.may_reread)
         });

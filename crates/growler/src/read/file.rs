@@ -15,7 +15,6 @@ use growler_format::manifest::DataFile;
 use growler_format::{Error, Result};
 use growler_plan::FileTask;
 use parquet::DecodeResult;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::column::page::PageReader;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
@@ -245,12 +244,12 @@ impl ParquetFile {
         limit.bytes /= (decoded / rows.count() as usize).max(1);
         let pages = Arc::new(fetched.clone());
         let metadata = self.metadata.clone();
-        let columns = ProjectionMask::leaves(metadata.parquet_schema(), leaves.iter().copied());
+        let leaves = leaves.to_vec();
         let index = rows.index;
         // Create the decoder lazily, on the thread that decodes, since creating it decompresses
         // dictionaries.
         let starting = std::iter::once_with(move || {
-            decode_row_group(pages, &metadata, index, columns, selection, limit, true)
+            decode_row_group(pages, &metadata, index, leaves, selection, limit, true)
         });
         decoder.reader = Some(Box::new(starting.flat_map(|started| match started {
             Ok(batches) => Either::Left(batches),

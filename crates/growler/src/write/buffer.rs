@@ -58,7 +58,7 @@ impl UngroupedRows {
         // Copy the rows into partition order. If they are in order already, copy them only if the
         // batch is a slice of a much larger allocation, so that the allocation can be freed.
         let bytes = row_bytes(&batch);
-        if !numbers.is_sorted() || batch.get_array_memory_size() > bytes + bytes / 4 {
+        if !numbers.is_sorted() || batch.get_array_memory_size() > self.bytes + bytes / 4 {
             let mut order = vec![0; numbers.len()];
             let mut next = starts.clone();
             for (row, number) in numbers.iter().enumerate() {

@@ -5,11 +5,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::Schema as ArrowSchema;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
 use growler_format::Result;
 use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType};
 use rayon::prelude::*;
 
@@ -26,6 +26,8 @@ const FEWEST_ENCODER_BYTES: usize = 16 << 20;
 const FEWEST_HELD_BYTES_PER_COLUMN: usize = 6 << 10;
 /// The number of top-level columns of a wide table that one thread encodes at a time.
 const BAND_COLUMNS: usize = 8;
+/// The number of bands that are encoded before their bytes join the file.
+const BANDS_AT_ONCE: usize = 64;
 
 /// Starts row groups for files that all have the same schema.
 pub(super) struct RowGroupWriters {
@@ -83,16 +85,39 @@ impl RowGroupWriters {
         })
     }
 
-    fn encode(&self, blocks: &[RecordBatch]) -> Result<Vec<EncodedChunk>> {
-        let bands = self.bands.par_iter().map(|(band, writers)| {
-            let mut encoders = writers.start()?.on_one_thread();
-            for block in blocks {
-                let fields = &block.schema_ref().fields()[band.clone()];
-                encoders.write(fields, &block.columns()[band.clone()])?;
-            }
-            encoders.close()
+    /// Divides the rows of a wide table among its bands, so that each band's rows can be freed as
+    /// soon as they are encoded.
+    fn divide(&self, blocks: Vec<RecordBatch>) -> Vec<HeldBand<'_>> {
+        let Some(fields) = blocks.first().map(|block| block.schema_ref().fields()) else {
+            return Vec::new();
+        };
+        let bands = self.bands.iter().map(|(band, writers)| HeldBand {
+            writers,
+            fields: fields[band.clone()].to_vec(),
+            blocks: blocks.iter().map(|block| block.columns()[band.clone()].to_vec()).collect(),
         });
-        Ok(bands.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        bands.collect()
+    }
+}
+
+struct HeldBand<'a> {
+    writers: &'a Arc<ColumnWriters>,
+    fields: Vec<FieldRef>,
+    blocks: Vec<Vec<ArrayRef>>,
+}
+
+impl HeldBand<'_> {
+    fn encode(self) -> Result<Vec<EncodedChunk>> {
+        let mut encoders = self.writers.start()?.on_one_thread();
+        self.blocks.into_iter().try_for_each(|columns| encoders.write(&self.fields, &columns))?;
+        let mut chunks = encoders.close()?;
+        // The column index of a single page only repeats the chunk's statistics. Like them, it
+        // would stay in memory until the file ends.
+        for (_, closed) in &mut chunks {
+            let pages = closed.offset_index.as_ref().map_or(0, |it| it.page_locations.len());
+            closed.column_index.take_if(|_| pages == 1);
+        }
+        Ok(chunks)
     }
 }
 
@@ -120,17 +145,36 @@ impl RowGroup {
     }
 
     pub(super) fn append_to(self, file: &mut SerializedFileWriter<Vec<u8>>) -> Result<()> {
-        let chunks = match self {
-            Self::Encoding(encoders) => encoders.close()?,
-            Self::Held { blocks, writers, .. } => writers.encode(&blocks)?,
-        };
-        let size: usize = chunks.iter().map(|(bytes, _)| bytes.len()).sum();
-        file.inner_mut().reserve(size + size / 256 + (16 << 10));
-        let mut group = file.next_row_group().or_invalid()?;
-        for (bytes, closed) in chunks {
-            let (bytes, closed) = with_checksums(&bytes, closed)?;
-            group.append_column(&bytes, closed).or_invalid()?;
+        let with_slack = |bytes: usize| bytes + bytes / 256 + (16 << 10);
+        match self {
+            Self::Encoding(encoders) => {
+                let chunks = encoders.close()?;
+                file.inner_mut().reserve(with_slack(chunks.iter().map(|(it, _)| it.len()).sum()));
+                let mut group = file.next_row_group().or_invalid()?;
+                append(chunks, &mut group)?;
+                group.close().map(drop).or_invalid()
+            }
+            Self::Held { blocks, bytes, writers } => {
+                file.inner_mut().reserve(with_slack(bytes));
+                let mut group = file.next_row_group().or_invalid()?;
+                let mut bands = writers.divide(blocks).into_iter();
+                while bands.len() > 0 {
+                    let next = Vec::from_iter(bands.by_ref().take(BANDS_AT_ONCE));
+                    let encoded = next.into_par_iter().map(HeldBand::encode);
+                    append(encoded.collect::<Result<Vec<_>>>()?.into_iter().flatten(), &mut group)?;
+                }
+                group.close().map(drop).or_invalid()
+            }
         }
-        group.close().map(drop).or_invalid()
     }
+}
+
+fn append(
+    chunks: impl IntoIterator<Item = EncodedChunk>,
+    group: &mut SerializedRowGroupWriter<'_, Vec<u8>>,
+) -> Result<()> {
+    chunks.into_iter().try_for_each(|(bytes, closed)| {
+        let (bytes, closed) = with_checksums(&bytes, closed)?;
+        group.append_column(&bytes, closed).or_invalid()
+    })
 }
