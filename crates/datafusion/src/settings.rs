@@ -44,6 +44,9 @@ pub(crate) fn for_one_machine() -> SessionConfig {
     // Shuffling rows costs little within one process. So a first round of grouping on each core is
     // worthwhile only if it leaves well under half of the rows.
     options.execution.skip_partial_aggregation_probe_ratio_threshold = 0.4;
+    // Where a sort is skipped, DataFusion buffers each partition's rows for the merge, by default
+    // up to 1 GiB. A scan reads ahead by itself.
+    options.execution.sort_pushdown_buffer_capacity = 16 << 20;
     config
 }
 

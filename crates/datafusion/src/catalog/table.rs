@@ -166,9 +166,8 @@ impl TableProvider for IcebergTable {
             let near = near_ends(scan.clone().filter(filter.clone()), &self.ends).await?;
             filter = filter.and(near);
         }
-        let partitions = state.config().target_partitions();
         let output = ScanOutput { schema, limit };
-        Ok(Arc::new(ScanExec::plan(table, scan, filter, output, partitions).await?))
+        Ok(Arc::new(ScanExec::plan(table, scan, filter, output, state.config()).await?))
     }
 
     async fn insert_into(

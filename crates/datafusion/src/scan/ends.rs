@@ -38,12 +38,7 @@ pub(crate) async fn near_ends(scan: Scan, ends: &[End]) -> Result<Filter> {
     let schema = scan.table_schema().external()?.clone();
     let proofs = ends.iter().map(|end| {
         let field = schema.fields().iter().find(|field| field.name == end.column)?;
-        // Use only strings and types stored as integers. The bounds of floats leave out NaN, and
-        // some writers order the bounds of UUIDs wrongly.
-        let ty = field
-            .ty
-            .as_primitive()
-            .filter(|ty| **ty == T::String || ty.integer_range().is_some())?;
+        let ty = field.ty.as_primitive().filter(|ty| has_sound_bounds(ty))?;
         Some(Proof { end, field, ty, files: Vec::new() })
     });
     let Some(mut proofs) = proofs.collect::<Option<Vec<_>>>() else { return Ok(Filter::default()) };
@@ -55,6 +50,12 @@ pub(crate) async fn near_ends(scan: Scan, ends: &[End]) -> Result<Filter> {
     }
     let filters = proofs.into_iter().map(Proof::into_filter).collect::<Option<Vec<_>>>();
     Ok(filters.and_then(|filters| filters.into_iter().reduce(Filter::or)).unwrap_or_default())
+}
+
+/// Whether a type's bounds cover all its values, in DataFusion's order. The bounds of floats leave
+/// out NaN, and some writers order the bounds of UUIDs wrongly.
+pub(super) fn has_sound_bounds(ty: &T) -> bool {
+    *ty == T::String || ty.integer_range().is_some()
 }
 
 impl Proof<'_> {

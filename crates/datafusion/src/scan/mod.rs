@@ -5,6 +5,7 @@ mod deferred;
 mod ends;
 mod join_keys;
 mod metrics;
+mod order;
 mod plan;
 mod read;
 mod statistics;
@@ -17,14 +18,16 @@ use datafusion::common::{Statistics, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
+use datafusion::physical_expr::{
+    DynamicFilterTracking, EquivalenceProperties, PhysicalExpr, PhysicalSortExpr,
+};
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
 };
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
-    apply_expression_roots,
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, SortOrderPushdownResult,
+    StatisticsArgs, apply_expression_roots,
 };
 use growler::{FileTask, Filter, Limits, Predicate, Scan, Table};
 use tokio::sync::OnceCell;
@@ -32,6 +35,7 @@ use tokio::sync::OnceCell;
 pub(crate) use changes::{ChangeRange, ChangesExec};
 pub(crate) use deferred::DeferBuildSides;
 pub(crate) use ends::{End, near_ends};
+use order::SortedFiles;
 pub(crate) use read::ScanOutput;
 
 use crate::error::External;
@@ -52,6 +56,8 @@ pub(crate) struct ScanExec {
     pub(crate) output: ScanOutput,
     pub(crate) partitions: TasksByPartition,
     pub(crate) statistics: Arc<Statistics>,
+    /// The same tasks as in `partitions`, if all their files are sorted.
+    sorted: Option<Arc<SortedFiles>>,
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
     /// The tasks that remain after pruning with the dynamic filters. This pruning happens once, the
     /// first time that any partition is asked for rows.
@@ -173,13 +179,30 @@ impl ExecutionPlan for ScanExec {
         // A scan with a limit accepts no dynamic filter. The query applies the limit first and the
         // filter second, so filtering inside the scan would change the result. A scan outside
         // Growler's own session accepts none either, since nothing there guards against a filter
-        // that was meant for another column of the same name.
+        // that was meant for another column of the same name. Nor does a scan that has promised an
+        // order, which planning again would lose.
+        let is_fixed = self.output.limit.is_some() || self.properties.output_ordering().is_some();
         let is_guarded = config.extensions.get::<Settings>().is_some();
-        if dynamic.is_empty() || self.output.limit.is_some() || !is_guarded {
+        if dynamic.is_empty() || is_fixed || !is_guarded {
             return Ok(unchanged);
         }
         dynamic.extend(self.dynamic_filters.iter().cloned());
         Ok(unchanged.with_updated_node(self.with_dynamic_filters(dynamic) as _))
+    }
+
+    fn try_pushdown_sort(
+        &self,
+        order: &[PhysicalSortExpr],
+    ) -> Result<SortOrderPushdownResult<Arc<dyn ExecutionPlan>>> {
+        let sorted = self.sorted.as_ref().filter(|_| self.dynamic_filters.is_empty());
+        let Some(partitions) = sorted.and_then(|it| it.chains(order, self.partitions.len())) else {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        };
+        let ordered = EquivalenceProperties::new_with_orderings(self.schema(), [order.to_vec()]);
+        let properties = PlanProperties::clone(&self.properties).with_eq_properties(ordered).into();
+        let narrowed = Arc::default();
+        let scan = Self { partitions, properties, narrowed, sorted: None, ..self.clone() };
+        Ok(SortOrderPushdownResult::Exact { inner: Arc::new(scan) })
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -13,6 +13,7 @@ mod manual;
 mod scans;
 #[cfg(target_os = "linux")]
 mod scripts;
+mod sorted;
 mod statements;
 mod support;
 mod top_rows;
