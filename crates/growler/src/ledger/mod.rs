@@ -96,6 +96,17 @@ impl Ledger {
         reading.await.map_err(|error| error.map_message(explain).in_file(&location))
     }
 
+    /// The files that are no longer at their paths, although the table has rewritten or deleted
+    /// rows of them. Each comes with the last version that the table took.
+    pub(crate) fn departed(&self) -> impl Iterator<Item = (&String, &FileVersion)> {
+        self.files.iter().filter(|(_, file)| file.has_rows && file.copies.is_empty()).filter_map(
+            |(path, file)| {
+                let version = self.versions.by_path.get(path)?.last()?;
+                (file.stamp.as_ref() != Some(&version.stamp)).then_some((path, version))
+            },
+        )
+    }
+
     fn from_bytes(bytes: Bytes) -> Result<Self> {
         let mut ledger = Self::default();
         decode_rows(bytes, &["path", "stamp", "has_rows", "has_bounds"], |row| ledger.add(row))?;

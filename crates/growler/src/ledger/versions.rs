@@ -29,7 +29,7 @@ pub(crate) const CHECKSUMMED_BYTES: u64 = 64 << 10;
 /// UUID and the name of an immutable ledger or metadata file, so entries never go stale.
 static RECENT: LazyLock<Cache<String, Arc<Versions>>> = LazyLock::new(|| Cache::new(8));
 
-/// Every version of every file that was adopted in place, that is, without being copied.
+/// Every version of every file that was adopted. A file that was copied may be missing.
 #[derive(Default)]
 pub(crate) struct Versions {
     /// Maps a path within the adopted folder to that file's versions, oldest first.
@@ -156,7 +156,7 @@ impl Versions {
 }
 
 impl FileVersion {
-    fn size(&self) -> &str {
+    pub(crate) fn size(&self) -> &str {
         self.stamp.split(' ').next().unwrap_or_default()
     }
 

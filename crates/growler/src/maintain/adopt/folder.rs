@@ -55,7 +55,7 @@ pub(super) struct Folder {
     pub(super) ignored: u64,
     pub(super) notes: BTreeSet<String>,
     /// The paths of the changed or missing files that would have failed the run without
-    /// `Adopt::accept_changes`, grouped by their outcome as `Difference::if_accepted` words it.
+    /// `Adopt::accept_changes`, grouped by their outcome.
     accepted: BTreeMap<&'static str, BTreeSet<String>>,
     pub(super) copied: BTreeMap<CopyReason, BTreeSet<String>>,
 }
@@ -238,6 +238,7 @@ impl Folder {
         let mut live = self.live(table, metadata, &differences).await?;
         let mut to_adopt = Vec::new();
         let mut drops = Vec::new();
+        let mut dropped = HashSet::default();
         let mut refused = Vec::new();
         for difference in differences {
             let path = difference.path().to_owned();
@@ -255,7 +256,7 @@ impl Folder {
                     refused.push(difference);
                     continue;
                 }
-                self.accepted.entry(outcome).or_default().insert(path.clone());
+                self.accept(&path, outcome);
             }
             match (&difference, tasks.first()) {
                 // Another program has already added the file to the table, so only the ledger needs
@@ -279,6 +280,7 @@ impl Folder {
                 }
                 (Difference::Gone(_), _) => {
                     drops.extend(is_live.then(|| tasks.iter().flat_map(files_of).collect()));
+                    dropped.extend(is_live.then(|| path.clone()));
                     // If the table never deleted or rewrote the file's rows, remove the file from
                     // the ledger. It then counts as new if it comes back.
                     record = record.filter(|_| !is_untouched);
@@ -294,7 +296,11 @@ impl Folder {
         if let Some(first) = refused.first() {
             return Err(self.refusal(first, refused.len()));
         }
-        Ok((to_adopt, drops))
+        Ok((self.without_renamed(adopt, table.storage(), to_adopt, &dropped).await?, drops))
+    }
+
+    pub(super) fn accept(&mut self, path: &str, outcome: &'static str) {
+        self.accepted.entry(outcome).or_default().insert(path.to_owned());
     }
 
     pub(super) fn record(&mut self, path: String, adopted: Option<AdoptedFile>) {

@@ -29,6 +29,7 @@ impl Folder {
         let mut step = adopt.reporter.stage("listing files", None);
         let mut files = Vec::new();
         let mut in_no_partition = BTreeSet::new();
+        let mut hidden_data = BTreeSet::new();
         let elsewhere = self.declared.iter().flat_map(DeclaredTable::folders_elsewhere);
         let elsewhere =
             Vec::from_iter(elsewhere.map(|folder| (folder.to_owned(), format!("{folder}/"))));
@@ -51,6 +52,10 @@ impl Folder {
                 }
                 if is_ignored {
                     self.ignored += 1;
+                    let name = file.path.rsplit('/').next().unwrap_or_default();
+                    if name.starts_with('_') && format::by_name(name).is_some() {
+                        hidden_data.insert(file.path);
+                    }
                 } else if self
                     .declared
                     .as_ref()
@@ -67,6 +72,9 @@ impl Folder {
             some_of(&in_no_partition)
                 .map(|paths| format!("ignored {paths}: the catalog declares no partition there")),
         );
+        self.notes.extend(some_of(&hidden_data).map(|paths| {
+            format!("ignored {paths}: Spark and Hive leave out a name that starts with `_`")
+        }));
         let mut files = self.only_data(table, files).await?;
         if table.storage().is_local(&self.location) {
             self.drop_second_names(&mut files)?;

@@ -20,6 +20,7 @@ mod listing;
 mod orc;
 mod overlap;
 mod quirks;
+mod renamed;
 mod run;
 mod schema_merge;
 mod unmarked_text;

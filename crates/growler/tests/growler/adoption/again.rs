@@ -260,3 +260,42 @@ async fn a_copy_is_not_brought_up_to_date_over_a_replaced_file() {
         assert_eq!(ids(Table::open(&to).await.unwrap().scan()).await, [2]);
     }
 }
+
+#[tokio::test]
+async fn a_renamed_file_neither_doubles_its_rows_nor_brings_deleted_ones_back() {
+    for way in WAYS {
+        let (lake, table) = adopted(way).await;
+        let rename = async |from, to| {
+            lake.remove(from).await;
+            lake.put(to, numbered([1, 2])).await;
+        };
+        table.delete("id = 1").await.unwrap();
+        if way.1 == "merge-on-read" {
+            rename("p=1/a.parquet", "p=1/z.parquet").await;
+            let words = ["p=1/z.parquet", "p=1/a.parquet under a new name", "its old name"];
+            assert_fails(lake.adopt().accept_changes(true).await, ErrorKind::InvalidInput, &words);
+            continue;
+        }
+        rename("p=1/a.parquet", "p=1/old/z.parquet").await;
+        let notes = lake.adopt().accept_changes(true).await.unwrap().notes.join("\n");
+        assert!(notes.contains("p=1/old/z.parquet: a renamed file"), "{notes}");
+        assert_eq!(ids(lake.table().await.scan()).await, [2, 3]);
+
+        lake.put("p=2/a.parquet", numbered([1, 2])).await;
+        assert_eq!(ids(lake.table().await.scan()).await, [1, 2, 2, 3]);
+        lake.put("p=1/later.parquet", numbered([1, 2])).await;
+        let words = ["p=1/later.parquet", "under a new name", "Adopt::accept_changes"];
+        assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &words);
+    }
+}
+
+#[tokio::test]
+async fn a_renamed_file_whose_rows_the_table_has_not_touched_is_followed() {
+    let (lake, _) = adopted(WAYS[1]).await;
+    lake.remove("p=1/a.parquet").await;
+    lake.put("p=1/z.parquet", numbered([1, 2])).await;
+    lake.put("p=1/_draft.parquet", numbered([9])).await;
+    let notes = lake.adopt().await.unwrap().notes;
+    assert!(notes[0].starts_with("ignored p=1/_draft.parquet"), "{notes:?}");
+    assert_eq!(ids(lake.table().await.scan()).await, [1, 2, 3]);
+}

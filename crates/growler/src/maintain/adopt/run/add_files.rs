@@ -152,7 +152,13 @@ impl Adoption<'_> {
             if let Some(copy_reason) = copy_reason {
                 self.folder.copied.entry(copy_reason).or_default().insert(path.clone());
                 let with_deletes = same_rows.filter(|task| !task.deletes().is_empty());
-                originals.push((path, Original { file, stamp: version.stamp, with_deletes }));
+                let stamp = version.stamp.clone();
+                // Later runs need the version to know the original under a new name.
+                let versions = &mut self.folder.ledger.versions;
+                if !versions.would_confuse(&path, &version) {
+                    versions.add(path.clone(), version);
+                }
+                originals.push((path, Original { file, stamp, with_deletes }));
                 continue;
             }
             let adopted = AdoptedFile::in_place(Some(version.stamp.clone()));
