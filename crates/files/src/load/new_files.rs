@@ -11,7 +11,7 @@ use growler_format::words::count;
 
 use crate::file::InputFile;
 use crate::options::{Changed, NewOnly};
-use crate::source::{Source, inode, is_still_on_disk, written_at};
+use crate::source::{Contents, Source, inode, is_still_on_disk, size_and_checksum, written_at};
 
 const CHECKSUMS_AT_ONCE: usize = 4;
 
@@ -44,13 +44,15 @@ pub(super) async fn choose(
         return Ok(choice);
     }
     let history = History::new(loads, files);
+    let is_plain = |it: &LoadedFile| it.source.checksum.is_some() && !is_compressed(&it.source);
+    let unpacks = loads.files().iter().any(is_plain);
     let examining = Vec::from_iter(others.into_iter().map(|file| {
         let on_same_inode = history.on_inode_of(&file.source.stored.version).cloned();
         (file, on_same_inode)
     }));
     let examining = stream::iter(examining).map(|(file, on_same_inode)| {
         let io = file.source.context.io.clone();
-        io.run_blocking(move || match Examined::new(&file.source, on_same_inode) {
+        io.run_blocking(move || match Examined::new(&file.source, on_same_inode, unpacks) {
             Ok(examined) => Ok(Some((examined, file))),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.in_file(&file.source.name)),
@@ -80,17 +82,30 @@ struct Examined {
     /// The table's record of this same file on disk, perhaps under an earlier name. It is set only
     /// if the file has the recorded inode and still starts with the recorded bytes.
     former: Option<LoadedFile>,
+    /// Like `version`, but with the size and checksum that a compressed file has once unpacked.
+    unpacked: SourceFile,
 }
 
 impl Examined {
-    fn new(source: &Source, on_same_inode: Option<LoadedFile>) -> Result<Self> {
+    /// `unpacks` says whether the table has loaded any file of which this could be a compressed copy.
+    fn new(source: &Arc<Source>, on_same_inode: Option<LoadedFile>, unpacks: bool) -> Result<Self> {
         let stored = &source.stored;
         let version = SourceFile { checksum: stored.checksum()?, ..stored.version.clone() };
         let former = match on_same_inode {
             Some(earlier) if stored.continues(&earlier.source)? => Some(earlier),
             _ => None,
         };
-        Ok(Self { version, former })
+        let mut unpacked = version.clone();
+        // A file that cannot be unpacked is reported when it is read, if it is.
+        let unpack = || size_and_checksum(Contents::open(source.clone())?.bytes()?);
+        if unpacks
+            && version.checksum.is_some()
+            && is_compressed(&version)
+            && let Ok((size, checksum)) = unpack()
+        {
+            unpacked = SourceFile { size, checksum: Some(checksum), ..unpacked };
+        }
+        Ok(Self { version, former, unpacked })
     }
 }
 
@@ -98,7 +113,7 @@ struct History<'a> {
     loads: &'a Loads,
     /// All the files of the input.
     files: &'a [Arc<InputFile>],
-    /// Maps each hash from [`likenesses`] to the latest record that has it.
+    /// Maps each hash from [`likenesses`] and [`repackings`] to the latest record that has it.
     by_likeness: HashMap<u64, &'a LoadedFile>,
     /// The latest record of a local file for each inode.
     by_inode: HashMap<&'a str, &'a LoadedFile>,
@@ -106,7 +121,10 @@ struct History<'a> {
 
 impl<'a> History<'a> {
     fn new(loads: &'a Loads, files: &'a [Arc<InputFile>]) -> Self {
-        let keyed = |it: &'a LoadedFile| likenesses(&it.source).into_iter().flatten().zip([it; 5]);
+        let keyed = |it: &'a LoadedFile| {
+            let hashes = likenesses(&it.source).into_iter().chain(repackings(&it.source));
+            hashes.flatten().map(move |hash| (hash, it))
+        };
         let by_likeness = loads.files().iter().flat_map(keyed).collect();
         let by_inode = loads.files().iter().filter_map(|it| Some((inode(&it.source)?, it)));
         Self { loads, files, by_likeness, by_inode: by_inode.collect() }
@@ -121,7 +139,7 @@ impl<'a> History<'a> {
     fn is_wanted(
         &self,
         source: &Source,
-        Examined { version, former }: &Examined,
+        Examined { version, former, unpacked }: &Examined,
         changed: Option<Changed>,
     ) -> Result<bool> {
         let wording = source.context.options.wording;
@@ -166,7 +184,7 @@ impl<'a> History<'a> {
                     load.snapshot_id
                 )
             }
-            (None, None) => match self.original(version, look_alikes).or(former.as_ref()) {
+            (None, None) => match self.original(unpacked, look_alikes).or(former.as_ref()) {
                 Some(LoadedFile { source, snapshot_id, .. }) => {
                     format!(
                         "it seems to be {}, which snapshot {snapshot_id} recorded",
@@ -192,17 +210,17 @@ impl<'a> History<'a> {
         file: &SourceFile,
         [same_place, same_time, same_bytes, same_name]: [Option<&'a LoadedFile>; 4],
     ) -> Option<&'a LoadedFile> {
-        let is_compressed = |it: &SourceFile| it.plain_location() != it.location;
-        let repacked = same_time.filter(|it| is_compressed(&it.source) != is_compressed(file));
+        let is_repacked = |it: &&LoadedFile| is_compressed(&it.source) != is_compressed(file);
+        let renamed_too =
+            repackings(file).map(|key| self.by_likeness.get(&key?).copied().filter(is_repacked));
         // A match counts as a move only if the loaded file has gone. If that file is still in its
         // place, `file` is a copy, and a copy counts as a new file.
         let has_gone = |LoadedFile { source, .. }: &&LoadedFile| {
             let listed = self.files.iter().map(|it| &it.source.stored.version);
             !is_still_on_disk(source) && !{ listed }.any(|it| it == source)
         };
-        same_place
-            .or(repacked)
-            .or_else(|| [same_bytes, same_name].into_iter().flatten().find(has_gone))
+        let mut moved = [same_bytes, same_name].into_iter().chain(renamed_too).flatten();
+        same_place.or(same_time.filter(is_repacked)).or_else(|| moved.find(has_gone))
     }
 }
 
@@ -222,6 +240,20 @@ fn likenesses(file: &SourceFile) -> [Option<u64>; 5] {
         written_at(file).map(|time| hasher.hash_one((3, bytes, time))),
         Some(hasher.hash_one((4, bytes, name, folder_columns(file)))),
     ]
+}
+
+/// Returns two hashes by which to recognize a local file that was both renamed and compressed or
+/// unpacked. One is of its time, which `gzip` keeps. The other is of its bytes, once unpacked.
+fn repackings(file: &SourceFile) -> [Option<u64>; 2] {
+    let hasher = FixedState::default();
+    [
+        written_at(file).map(|time| hasher.hash_one((5, time))),
+        file.checksum.map(|sum| hasher.hash_one((6, file.size, sum, folder_columns(file)))),
+    ]
+}
+
+fn is_compressed(file: &SourceFile) -> bool {
+    file.plain_location() != file.location
 }
 
 /// The `name=value` folders in a file's path. They add values to its rows, so identical files in

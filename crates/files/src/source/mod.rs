@@ -10,7 +10,7 @@ mod settle;
 
 use std::collections::HashSet;
 use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -128,16 +128,22 @@ impl Stored {
 
     fn checksum_of_first(&self, bytes: u64) -> Result<Option<u32>> {
         let Some(path) = self.local_path() else { return Ok(None) };
-        let mut file = File::open(path)?.take(bytes);
-        let mut hasher = crc32fast::Hasher::new();
-        let mut buffer = vec![0; self.version.size.clamp(1, 1 << 18) as usize];
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(Some(hasher.finalize())),
-                length => hasher.update(&buffer[..length]),
-            }
-        }
+        Ok(Some(size_and_checksum(File::open(path)?.take(bytes))?.1))
     }
+}
+
+/// Reads `bytes` to their end, and returns their number and their CRC-32.
+pub(crate) fn size_and_checksum(bytes: impl Read) -> Result<(u64, u32)> {
+    let mut bytes = BufReader::with_capacity(64 << 10, bytes);
+    let mut hasher = crc32fast::Hasher::new();
+    let mut size = 0;
+    while let next @ [_, ..] = bytes.fill_buf()? {
+        hasher.update(next);
+        let length = next.len();
+        size += length as u64;
+        bytes.consume(length);
+    }
+    Ok((size, hasher.finalize()))
 }
 
 /// Returns a local file's stamp: its size and modification time and, on Unix, its inode and ctime.

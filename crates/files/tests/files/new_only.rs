@@ -94,6 +94,33 @@ async fn a_file_that_is_removed_touched_moved_or_compressed_is_not_loaded_again(
 }
 
 #[tokio::test]
+async fn a_file_that_is_archived_or_unpacked_under_another_name_stops_the_load() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    let run = || load(&place, &table, "in", NewOnly::default());
+    let packed = |id: u32| zstd::encode_all(format!("id\n{id}\n").as_bytes(), 1).unwrap();
+    write_id(&place, "in/a.csv", 1).await;
+    set_age(&place, "in/a.csv", 500);
+    place.write("in/b.csv.zst", packed(2)).await;
+    let written = fs::metadata(place.path("in/b.csv.zst")).unwrap().modified().unwrap();
+    run().await.unwrap();
+    fs::remove_file(place.path("in/a.csv")).unwrap();
+    fs::remove_file(place.path("in/b.csv.zst")).unwrap();
+
+    place.write("in/done/a-1.csv.zst", packed(1)).await;
+    assert_fails(run().await, &["a-1.csv.zst", "seems to be", "in/a.csv"]);
+    place.write("in/done/a-1.csv.zst", packed(3)).await;
+    assert_eq!(run().await.unwrap(), [1, 0]);
+
+    write_id(&place, "in/b-1.csv", 2).await;
+    let unpacked = File::options().write(true).open(place.path("in/b-1.csv")).unwrap();
+    unpacked.set_modified(written).unwrap();
+    drop(unpacked);
+    assert_fails(run().await, &["b-1.csv", "seems to be", "b.csv.zst"]);
+    assert_eq!(rows(&table).await, ["1", "2", "3"]);
+}
+
+#[tokio::test]
 async fn unfinished_files_are_left_for_a_later_run() {
     let place = Place::new();
     let table = place.table("id int").await;
