@@ -156,6 +156,24 @@ fn a_title_above_a_header_of_years_is_not_taken_for_the_header() {
 }
 
 #[test]
+fn a_header_of_few_fields_is_not_taken_for_a_title() {
+    let sandbox = Sandbox::new();
+    let tags = "tags\nred;green;blue\nblack;white;grey\npink;teal;tan\n";
+    let ragged = "name,city\nAnn,Oslo\nCy,Paris,FR,EU,x\nDi,Lima,PE,SA,y\nEd,Bern,CH,EU,z\n";
+    for (csv, skip) in [(ragged, "`--skip-lines 2`"), (tags, "`--skip-lines 1`")] {
+        sandbox.write("in.csv", csv);
+        sandbox.run("append t in.csv --create").fails(&[skip, "`--skip-lines 0`"]);
+    }
+    sandbox.run("append t in.csv --create --skip-lines 0").succeeds();
+    assert_eq!(sandbox.csv("t"), tags);
+
+    let people = "name,city,country\nAnn,Oslo,NO\nBo,Rome,IT\n";
+    for title in ["Staff,,\n", "Staff\n\n"] {
+        assert_eq!(Sandbox::with_table(&format!("{title}{people}"), "").csv("t"), people);
+    }
+}
+
+#[test]
 fn a_total_is_found_above_other_summary_rows() {
     let sandbox = Sandbox::new();
     sandbox.write("in.csv", "r,n\na,1\nb,2\nTotal,3\nAverage,1.5\nCount:,2\n");

@@ -40,6 +40,9 @@ pub(super) enum HeaderDoubt {
     /// The row below the header may be the real header, or the header's second line. That row is on
     /// line `line`, and has a word in a column that otherwise holds numbers or dates.
     SecondHeader { line: u64 },
+    /// The lines that were taken for a title may be the real header and some rows. Nothing sets
+    /// them apart from the text below, except that they have fewer fields.
+    UnmarkedTitle,
 }
 
 impl Layout {
@@ -201,6 +204,15 @@ impl Sample {
 
     fn header_doubt(&self, nulls: &[String]) -> Option<HeaderDoubt> {
         let (header, below) = self.rows.get(self.header..)?.split_first()?;
+        let is_padded_caption = |row: &Row| {
+            row.spans.len() > 1 && row.cells().filter(|cell| !cell.is_blank()).count() == 1
+        };
+        let is_title_marked = self.after_gaps.contains(&self.header)
+            || self.rows[..self.header].iter().all(is_padded_caption)
+            || below.iter().flat_map(Row::cells).any(|cell| spelling::is_value(cell.text));
+        if !is_title_marked {
+            return Some(HeaderDoubt::UnmarkedTitle);
+        }
         let mut columns = 0..header.spans.len();
         let is_headed_by_value = |column: &usize| {
             let (values, words) = values_and_words(below, *column, nulls);

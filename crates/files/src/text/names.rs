@@ -70,6 +70,16 @@ fn doubtful_header(layout: &Layout, doubt: HeaderDoubt, source: &Source) -> Erro
             );
             on_line(above + 1, Error::invalid(cause))
         }
+        HeaderDoubt::UnmarkedTitle => {
+            let above = layout.lines_above_header;
+            let [start_here, start_above] =
+                [above, layout.lines_skipped].map(|it| wording.set("skip_lines", it));
+            let cause = format!(
+                "it has more fields than the lines above it; give {start_here} if it names the \
+                 columns, or {start_above} if the first line does"
+            );
+            on_line(above + 1, Error::invalid(cause))
+        }
         HeaderDoubt::SecondHeader { line } => {
             let [start_here, start_below] =
                 [line - 1, line].map(|it| wording.set("skip_lines", it));
