@@ -191,6 +191,47 @@ fn thousands_of_columns_are_decoded_a_few_at_a_time() {
     assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
 }
 
+fn numbers(columns: usize, rows: i64) -> impl Iterator<Item = (String, ArrayRef)> {
+    (0..columns)
+        .map(move |at| (format!("c{at}"), Arc::new(Int64Array::from_iter_values(0..rows)) as _))
+}
+
+/// The number of row groups in each of the table's files.
+fn row_groups(sandbox: &Sandbox) -> Vec<usize> {
+    let files = fs::read_dir(sandbox.path("t/data"))
+        .unwrap()
+        .map(|it| File::open(it.unwrap().path()).unwrap());
+    files
+        .map(|it| ParquetRecordBatchReaderBuilder::try_new(it).unwrap().metadata().num_row_groups())
+        .collect()
+}
+
+#[test]
+fn one_long_column_does_not_cut_a_wide_tables_row_groups_short() {
+    let long = ("long".to_owned(), long_texts(&mut fastrand::Rng::with_seed(0), 1000, 100_000));
+    let rows = RecordBatch::try_from_iter(numbers(400, 1000).chain([long])).unwrap();
+    let sandbox = Sandbox::new();
+    save(&sandbox, "all.parquet", &rows, ArrowWriterOptions::new());
+    sandbox.run("append t all.parquet --create --memory 128MiB --threads 2").succeeds();
+    assert_eq!(row_groups(&sandbox), [1]);
+    sandbox.run("scan t --output saved.parquet").succeeds();
+    assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
+}
+
+#[test]
+fn a_file_ends_before_its_footer_outgrows_the_budget() {
+    let rows = RecordBatch::try_from_iter(numbers(400, 5000)).unwrap();
+    let sandbox = Sandbox::new();
+    save(&sandbox, "all.parquet", &rows, ArrowWriterOptions::new());
+    sandbox
+        .run("create t --like all.parquet --set write.parquet.row-group-size-bytes=1")
+        .succeeds();
+    sandbox.run(&format!("append t all.parquet --memory {BUDGET_MIB}MiB")).succeeds();
+    assert_eq!(row_groups(&sandbox).len(), 2);
+    sandbox.run("scan t --output saved.parquet").succeeds();
+    assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
+}
+
 #[test]
 fn one_huge_partition_among_many_tiny_ones() {
     for_each_seed(|random| {
@@ -223,8 +264,10 @@ fn check_deep_structs() {
         sandbox.run("append t deep.parquet --create").succeeds();
         sandbox.run("scan t --output saved.parquet").succeeds();
         sandbox.run("append t saved.parquet").succeeds();
+        sandbox.run("scan t --limit 1 --output saved.arrow").succeeds();
+        sandbox.run("append t saved.arrow").succeeds();
         sandbox.run("scan t --output rows.jsonl").succeeds();
         let row = format!("{}7{}\n", r#"{"a":"#.repeat(levels), "}".repeat(levels));
-        assert_eq!(sandbox.read("rows.jsonl"), row.repeat(2));
+        assert_eq!(sandbox.read("rows.jsonl"), row.repeat(3));
     }
 }

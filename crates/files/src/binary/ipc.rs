@@ -9,13 +9,14 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use flatbuffers::VerifierOptions;
 use growler::arrow::array::{RecordBatch, RecordBatchOptions};
 use growler::arrow::buffer::Buffer;
 use growler::arrow::datatypes::{Schema, SchemaRef};
 use growler::arrow::ipc::convert::fb_to_schema;
 use growler::arrow::ipc::reader::{FileDecoder, read_footer_length};
-use growler::arrow::ipc::{self, Block, MetadataVersion, root_as_footer, root_as_message};
-use growler::{Error, RangeIndex, Result};
+use growler::arrow::ipc::{self, Block, MetadataVersion};
+use growler::{Error, Limits, RangeIndex, Result};
 
 use crate::source::{Contents, Region, read_error};
 
@@ -52,7 +53,8 @@ impl Batches {
     pub(super) fn open(contents: &Contents) -> Result<Self> {
         let (messages, schema) = if contents.is_arrow_file() {
             let footer = read_footer(contents)?;
-            let footer = root_as_footer(&footer).map_err(unreadable)?;
+            let footer =
+                ipc::root_as_footer_with_opts(&verifying(), &footer).map_err(unreadable)?;
             let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
             let offsets: Vec<u64> =
                 blocks.map(|block| contents.size().min(block.offset() as u64)).collect();
@@ -146,7 +148,7 @@ impl Message {
         }
         append(input, length.into(), &mut bytes)?;
         let body_start = bytes.len();
-        let body_length = root_as_message(&bytes[PREFIX_BYTES..]).map_err(unreadable)?.bodyLength();
+        let body_length = metadata_in(&bytes)?.bodyLength();
         append(input, body_length, &mut bytes)?;
         let block = Block::new(0, i32::try_from(body_start).map_err(unreadable)?, body_length);
         let message = Self { bytes: bytes.into(), block };
@@ -154,7 +156,7 @@ impl Message {
     }
 
     fn metadata(&self) -> Result<ipc::Message<'_>> {
-        root_as_message(&self.bytes[PREFIX_BYTES..]).map_err(unreadable)
+        metadata_in(&self.bytes)
     }
 
     /// Fails if a buffer lies outside the message, or claims to unpack to an absurd size.
@@ -190,6 +192,15 @@ fn append(input: &mut dyn Read, length: i64, bytes: &mut Vec<u8>) -> Result<()> 
         true => Ok(()),
         false => Err(unreadable("it is cut short")),
     }
+}
+
+fn metadata_in(message: &[u8]) -> Result<ipc::Message<'_>> {
+    ipc::root_as_message_with_opts(&verifying(), &message[PREFIX_BYTES..]).map_err(unreadable)
+}
+
+/// By default, a schema fails at about 60 levels. Arrow counts two levels for a map.
+fn verifying() -> VerifierOptions {
+    VerifierOptions { max_depth: 2 * Limits::default().schema_depth + 8, ..Default::default() }
 }
 
 fn read_footer(contents: &Contents) -> Result<Vec<u8>> {

@@ -29,7 +29,7 @@ pub(crate) use limit::{BatchLimit, ColumnSize};
 pub(crate) use scalars::{Scalars, build, constant, default_values, map_array};
 pub use schema::{arrow_field, iceberg_schema};
 pub(crate) use schema::{arrow_schema, arrow_type, field_id, iceberg_type};
-pub(crate) use size::{FEWEST_BYTES_PER_COLUMN, in_blocks, row_bytes};
+pub(crate) use size::{FEWEST_BYTES_PER_COLUMN, array_bytes, in_blocks, row_bytes};
 pub(crate) use structs::{from_batch, schema_of, schema_of_rows, to_batch};
 pub use transform::transform_array;
 pub(crate) use transform::transform_column;

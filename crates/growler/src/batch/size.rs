@@ -13,19 +13,20 @@ const BLOCK_BYTES: usize = 8 << 20;
 /// only the slice is counted. A value that rows share, as in a dictionary, is counted once for each
 /// row.
 pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|column| bytes(column)).sum()
+    batch.columns().iter().map(|column| array_bytes(column)).sum()
 }
 
-fn bytes(array: &dyn Array) -> usize {
+/// Like [`row_bytes`], for one column.
+pub(crate) fn array_bytes(array: &dyn Array) -> usize {
     let rows = array.len();
     match array.data_type() {
-        A::Struct(_) => array.as_struct().columns().iter().map(|it| bytes(it)).sum(),
+        A::Struct(_) => array.as_struct().columns().iter().map(|it| array_bytes(it)).sum(),
         A::List(_) => spanned(array.as_list::<i32>().offsets(), array.as_list::<i32>().values()),
         A::LargeList(_) => {
             spanned(array.as_list::<i64>().offsets(), array.as_list::<i64>().values())
         }
         A::Map(..) => spanned(array.as_map().offsets(), array.as_map().entries()),
-        A::FixedSizeList(..) => bytes(array.as_fixed_size_list().values()),
+        A::FixedSizeList(..) => array_bytes(array.as_fixed_size_list().values()),
         A::ListView(_) => viewed::<i32>(array),
         A::LargeListView(_) => viewed::<i64>(array),
         A::Utf8View | A::BinaryView => lengths_at(array, 0..rows).unwrap_or(0),
@@ -46,12 +47,12 @@ fn bytes(array: &dyn Array) -> usize {
 }
 
 fn mean(values: &dyn Array) -> usize {
-    bytes(values).div_ceil(values.len().max(1))
+    array_bytes(values).div_ceil(values.len().max(1))
 }
 
 fn spanned<O: OffsetSizeTrait>(offsets: &[O], items: &dyn Array) -> usize {
     let [start, end] = [0, offsets.len() - 1].map(|edge| offsets[edge].as_usize());
-    size_of_val(offsets) + bytes(&items.slice(start, end - start))
+    size_of_val(offsets) + array_bytes(&items.slice(start, end - start))
 }
 
 fn viewed<O: OffsetSizeTrait>(lists: &dyn Array) -> usize {

@@ -18,6 +18,10 @@ use crate::parquet_file::footer::row_group_start;
 
 /// At least this many rows are encoded between two checks of the row group's size.
 const FEWEST_ROWS_PER_STEP: usize = 100;
+/// About what the `parquet` crate holds for each column chunk until the file ends.
+const FOOTER_BYTES_PER_CHUNK: usize = 1 << 10;
+/// A footer may take this much memory whatever the budget.
+const FEWEST_FOOTER_BYTES: usize = 16 << 20;
 
 pub(super) struct FileEncoder {
     state: Arc<WriteState>,
@@ -100,10 +104,16 @@ impl FileEncoder {
     }
 
     /// Whether no row group is open and the file has reached 80% of the target size. Size estimates
-    /// are too rough to aim closer.
+    /// are too rough to aim closer. A file also ends when its footer, which stays in memory, takes a
+    /// quarter of the budget. A compaction's does not, since the next would take it for a small file.
     pub(super) fn is_full(&self) -> bool {
+        let WriteState { settings, options, .. } = &*self.state;
+        let chunks = self.file.flushed_row_groups().len() * settings.leaves.len();
+        let has_large_footer =
+            chunks * FOOTER_BYTES_PER_CHUNK >= (options.memory / 4).max(FEWEST_FOOTER_BYTES);
         self.open.is_none()
-            && self.file.bytes_written() >= self.state.settings.target_file_bytes / 10 * 8
+            && (self.file.bytes_written() >= settings.target_file_bytes / 10 * 8
+                || (has_large_footer && options.rewriting.is_none()))
     }
 
     pub(super) fn end_row_group(&mut self) -> Result<()> {

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use super::checksums::with_checksums;
 use super::columns::{ColumnWriters, EncodedChunk, Encoders};
-use crate::batch::row_bytes;
+use crate::batch::array_bytes;
 use crate::io::failure::WithKind;
 
 /// The lowest memory budget for the encoders of a row group. A smaller budget is raised to this.
@@ -40,7 +40,7 @@ pub(super) struct RowGroupWriters {
 /// A row group that is being built.
 pub(super) enum RowGroup {
     Encoding(Encoders),
-    Held { blocks: Vec<RecordBatch>, bytes: usize, writers: Arc<RowGroupWriters> },
+    Held(Vec<Band>),
 }
 
 impl RowGroupWriters {
@@ -78,39 +78,67 @@ impl RowGroupWriters {
         }
     }
 
-    pub(super) fn start(self: &Arc<Self>) -> Result<RowGroup> {
+    pub(super) fn start(&self) -> Result<RowGroup> {
         Ok(match &self.bands[..] {
             [(_, whole)] => RowGroup::Encoding(whole.start()?),
-            _ => RowGroup::Held { blocks: Vec::new(), bytes: 0, writers: self.clone() },
+            bands => RowGroup::Held(bands.iter().map(Band::new).collect()),
         })
     }
-
-    /// Divides the rows of a wide table among its bands, so that each band's rows can be freed as
-    /// soon as they are encoded.
-    fn divide(&self, blocks: Vec<RecordBatch>) -> Vec<HeldBand<'_>> {
-        let Some(fields) = blocks.first().map(|block| block.schema_ref().fields()) else {
-            return Vec::new();
-        };
-        let bands = self.bands.iter().map(|(band, writers)| HeldBand {
-            writers,
-            fields: fields[band.clone()].to_vec(),
-            blocks: blocks.iter().map(|block| block.columns()[band.clone()].to_vec()).collect(),
-        });
-        bands.collect()
-    }
 }
 
-struct HeldBand<'a> {
-    writers: &'a Arc<ColumnWriters>,
+/// One band of a wide table's row group.
+pub(super) struct Band {
+    columns: Range<usize>,
+    writers: Arc<ColumnWriters>,
     fields: Vec<FieldRef>,
-    blocks: Vec<Vec<ArrayRef>>,
+    waiting: Vec<Vec<ArrayRef>>,
+    waiting_bytes: usize,
+    /// Set once the band's rows have far outweighed its encoders, as long values do. Holding those
+    /// would end the row group after a few rows.
+    encoders: Option<Encoders>,
 }
 
-impl HeldBand<'_> {
-    fn encode(self) -> Result<Vec<EncodedChunk>> {
-        let mut encoders = self.writers.start()?.on_one_thread();
-        self.blocks.into_iter().try_for_each(|columns| encoders.write(&self.fields, &columns))?;
-        let mut chunks = encoders.close()?;
+impl Band {
+    fn new((columns, writers): &(Range<usize>, Arc<ColumnWriters>)) -> Self {
+        let (columns, writers) = (columns.clone(), writers.clone());
+        Self {
+            columns,
+            writers,
+            fields: Vec::new(),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            encoders: None,
+        }
+    }
+
+    fn write(&mut self, block: &RecordBatch) -> Result<()> {
+        if self.fields.is_empty() {
+            self.fields = block.schema_ref().fields()[self.columns.clone()].to_vec();
+        }
+        let arrays = &block.columns()[self.columns.clone()];
+        self.waiting_bytes += arrays.iter().map(|it| array_bytes(it) + 128).sum::<usize>();
+        self.waiting.push(arrays.to_vec());
+        if self.encoders.is_some() || self.waiting_bytes > 4 * self.writers.encoder_bytes() {
+            self.encoders = Some(self.encode_waiting()?);
+        }
+        Ok(())
+    }
+
+    fn encode_waiting(&mut self) -> Result<Encoders> {
+        let started = self.encoders.take().map_or_else(|| self.writers.start(), Ok);
+        let mut encoders = started?.on_one_thread();
+        self.waiting_bytes = 0;
+        self.waiting.drain(..).try_for_each(|arrays| encoders.write(&self.fields, &arrays))?;
+        Ok(encoders)
+    }
+
+    fn estimated_bytes(&self) -> usize {
+        let encoding = |it: &Encoders| self.writers.encoder_bytes() + it.estimated_bytes();
+        self.encoders.as_ref().map_or(self.waiting_bytes, encoding)
+    }
+
+    fn close(mut self) -> Result<Vec<EncodedChunk>> {
+        let mut chunks = self.encode_waiting()?.close()?;
         // The column index of a single page only repeats the chunk's statistics. Like them, it
         // would stay in memory until the file ends.
         for (_, closed) in &mut chunks {
@@ -127,11 +155,7 @@ impl RowGroup {
             Self::Encoding(encoders) => {
                 encoders.write(block.schema_ref().fields(), block.columns())
             }
-            Self::Held { blocks, bytes, .. } => {
-                *bytes += row_bytes(block) + 128 * block.num_columns();
-                blocks.push(block.clone());
-                Ok(())
-            }
+            Self::Held(bands) => bands.iter_mut().try_for_each(|band| band.write(block)),
         }
     }
 
@@ -140,7 +164,7 @@ impl RowGroup {
     pub(super) fn estimated_bytes(&self) -> usize {
         match self {
             Self::Encoding(encoders) => encoders.estimated_bytes(),
-            Self::Held { bytes, .. } => *bytes,
+            Self::Held(bands) => bands.iter().map(Band::estimated_bytes).sum(),
         }
     }
 
@@ -154,13 +178,13 @@ impl RowGroup {
                 append(chunks, &mut group)?;
                 group.close().map(drop).or_invalid()
             }
-            Self::Held { blocks, bytes, writers } => {
-                file.inner_mut().reserve(with_slack(bytes));
+            Self::Held(bands) => {
+                file.inner_mut().reserve(with_slack(bands.iter().map(Band::estimated_bytes).sum()));
                 let mut group = file.next_row_group().or_invalid()?;
-                let mut bands = writers.divide(blocks).into_iter();
+                let mut bands = bands.into_iter();
                 while bands.len() > 0 {
                     let next = Vec::from_iter(bands.by_ref().take(BANDS_AT_ONCE));
-                    let encoded = next.into_par_iter().map(HeldBand::encode);
+                    let encoded = next.into_par_iter().map(Band::close);
                     append(encoded.collect::<Result<Vec<_>>>()?.into_iter().flatten(), &mut group)?;
                 }
                 group.close().map(drop).or_invalid()
