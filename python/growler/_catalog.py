@@ -2,7 +2,8 @@
 
 import json
 import os
-from typing import Unpack
+import re
+from typing import Any, Unpack
 
 from . import _create, _native
 from ._connection import Connection
@@ -119,7 +120,19 @@ def connect(
     if (name := catalog or _native.Connection.default_catalog()) is None:
         raise _of_kind("InvalidInput", "name a catalog, or set GROWLER_CATALOG")
     folder = None if warehouse is None else os.fspath(warehouse)
-    return Catalog(Connection({"catalog": name, "warehouse": folder, **checked(access, Access)}))
+    return Catalog(Connection(_from_anywhere(name, folder) | checked(access, Access)))
+
+
+def _from_anywhere(catalog: str, warehouse: str | None) -> dict[str, Any]:
+    """Makes paths absolute, since a fork or a pickle connects again, perhaps in another folder."""
+    sqlite = re.fullmatch(r"(sqlite[^:]*:)(?:///)?([^/:?][^?]*)(.*)", catalog)
+    if sqlite and os.path.isdir(os.path.dirname(sqlite[2]) or "."):
+        catalog = sqlite[1] + os.path.abspath(sqlite[2]) + sqlite[3]
+    # A REST catalog's warehouse is often only a name.
+    is_folder = catalog.startswith(("sqlite", "postgres", "thrift:", "glue:")) and ":" in catalog
+    if warehouse and is_folder and ":" not in warehouse:
+        warehouse = os.path.abspath(warehouse)
+    return {"catalog": catalog, "warehouse": warehouse}
 
 
 def check(

@@ -26,6 +26,8 @@ def create(
     ):
         input, schema = None, input
     rows = None if input is None else sort_out(input)
+    if rows is None and (given := [name for name, it in only(options, Committing).items() if it]):
+        raise _of_kind("InvalidInput", f"`{given[0]}` goes with rows, and there are none")
     try:
         handle = connection.native.open(address) if exist_ok else None
     except NotFoundError:
@@ -55,7 +57,7 @@ def columns_for(
             return rows.first.schema()
         case Files():
             return rows._open(connection, {}).schema()
-        case Dicts() if columns := rows.new_columns():
+        case Dicts() if columns := rows.new_columns({}):
             return ", ".join(columns.values())
     raise _of_kind(
         "InvalidInput", 'a new table needs rows, or a `schema` such as "id long, at timestamptz"'

@@ -193,6 +193,8 @@ def checked(given: Mapping[str, object], kind: type) -> dict[str, Any]:
     for name in given.keys() - known.keys():
         guess = "".join(f"; did you mean '{it}'?" for it in get_close_matches(name, known, n=1))
         raise TypeError(f"unexpected keyword argument '{name}'{guess}")
+    if not isinstance(given.get("checkpoint"), tuple | list | None):
+        raise TypeError("a checkpoint is (name, value) or (name, value, expected)")
     return {
         name: os.fspath(it) if isinstance(it, os.PathLike) else it for name, it in given.items()
     }

@@ -1,8 +1,8 @@
 """Rows on their way in: frames, streams, dictionaries and files."""
 
+import io
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,12 +11,18 @@ from typing import Any, Protocol, TypeAlias, Unpack
 
 from . import _native
 from ._connection import Connection
+from ._frames import is_frame, reader_of
 from ._options import Location, Reading, checked
-from ._values import columns_of, copied, plain
+from ._values import Fields, columns_of, copied, is_of, plain
 from .errors import GrowlerError, _of_kind
 
 _SAMPLED_DICTS = 10_000
-_COLUMNS = [("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray")]
+_NEEDED = {
+    "min_age": "new_only",
+    "changed": "new_only",
+    "mark_loaded": "new_only",
+    "max_rejects": "rejects",
+}
 
 
 class Files:
@@ -29,6 +35,9 @@ class Files:
     def __init__(self, *sources: Location, **options: Unpack[Reading]) -> None:
         self._sources = [os.fspath(source) for source in sources]
         self._options = checked(options, Reading)
+        for name, needed in _NEEDED.items():
+            if options.get(name) not in (None, False) and not options.get(needed):
+                raise _of_kind("InvalidInput", f"`{name}` goes with `{needed}`")
 
     def _open(self, connection: Connection, settings: Mapping[str, Any]) -> _native.Files:
         return _native.Files(connection.native, self._sources, {**settings, **self._options})
@@ -87,8 +96,8 @@ class Dicts:
     def __iter__(self) -> Iterator[Any]:
         return self.rows
 
-    def new_columns(self, known: Iterable[str] = ()) -> dict[str, str]:
-        """Defines the columns of the first rows, other than the `known` ones."""
+    def new_columns(self, known: Fields) -> dict[str, str]:
+        """Defines the columns and fields of the first rows, other than the `known` ones."""
         # A generator may change what it has yielded.
         samples = [copied(_as_row(row)) for row in islice(self.rows, _SAMPLED_DICTS)]
         self.rows = chain(samples, self.rows)
@@ -104,17 +113,24 @@ def sort_out(rows: Input | Sorted) -> Sorted:
         return rows
     if isinstance(rows, Mapping):
         return Dicts(_rows_of_columns(rows))
-    is_single = isinstance(rows, str | os.PathLike | WrittenFiles) or _is_frame(rows)
+    is_single = isinstance(rows, str | os.PathLike | WrittenFiles) or is_frame(rows)
+    if isinstance(rows, io.IOBase):
+        raise TypeError("give a file's path, and not the open file")
     if not (is_single or isinstance(rows, Iterable)):
         raise TypeError(f"rows cannot be taken from a {type(rows).__name__}")
     items: Iterator[Any] = iter([rows] if is_single else rows)  # type: ignore[arg-type]
     for first in items:
         if isinstance(first, str | os.PathLike):
             return Files(first, *items)
+        if isinstance(first, Files):
+            raise TypeError("give one `Files`, which takes several paths")
         if isinstance(first, WrittenFiles):
-            return [first, *items]
-        if _is_frame(first):
-            return Readers(_reader(first, not is_single), (_reader(it, True) for it in items))
+            written = [first, *items]
+            if not all(isinstance(it, WrittenFiles) for it in written):
+                raise TypeError("the first item was written files, and a later one is not")
+            return written
+        if is_frame(first):
+            return Readers(reader_of(first, not is_single), (reader_of(it, True) for it in items))
         return Dicts(chain([_as_row(first)], items))
     return Dicts(items)
 
@@ -127,7 +143,7 @@ def _as_row(row: object) -> dict[Any, Any]:
 
 def _rows_of_columns(columns: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     def as_list(values: Any) -> Any:
-        if _is_of(values, "pandas", "Series"):
+        if is_of(values, "pandas", "Series"):
             values = values.astype(object).where(values.notna(), None)
         return plain(values)
 
@@ -139,58 +155,3 @@ def _rows_of_columns(columns: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         cause = "a dictionary of columns needs lists of one length; put a single row in a list"
         raise _of_kind("InvalidInput", cause)
     return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
-
-
-def _is_frame(rows: object) -> bool:
-    return hasattr(type(rows), "__arrow_c_stream__") or _is_of(rows, "polars", "LazyFrame")
-
-
-def _is_of(value: object, library: str, name: str) -> bool:
-    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
-
-
-def _reader(frame: Any, may_be_reused: bool) -> _native.Reader:
-    if any(_is_of(frame, *kind) for kind in _COLUMNS):
-        raise TypeError(f"a {type(frame).__name__} is one column; put it in a frame or a table")
-    if _is_of(frame, "pandas", "DataFrame"):
-        frame = _from_pandas(frame)
-    elif _is_of(frame, "polars", "DataFrame") and "Null" in str(frame.dtypes):
-        # Polars exports a column of the type Null in a form that only pyarrow takes.
-        frame = frame.to_arrow()
-    elif _is_of(frame, "polars", "LazyFrame") and "Null" in str(frame.collect_schema().dtypes()):
-        frame = frame.collect().to_arrow()
-    elif _is_of(frame, "polars", "LazyFrame"):
-        frame = frame.collect_batches()
-    elif not _is_frame(frame):
-        raise TypeError(f"the first item was a frame, and a later one is a {type(frame).__name__}")
-    return _native.Reader(frame, may_be_reused)
-
-
-def _from_pandas(frame: Any) -> Any:
-    """Makes the named levels of the index columns, and leaves out row numbers."""
-    import pandas
-    import pyarrow
-
-    columns = []
-    for level, name in enumerate(frame.index.names):
-        values = frame.index.get_level_values(level)
-        if name is None and len(values) and not pandas.api.types.is_integer_dtype(values):
-            cause = (
-                "the frame's index has values and no name; name it with `rename_axis`, or drop it"
-            )
-            raise _of_kind("InvalidInput", f"{cause} with `reset_index(drop=True)`")
-        # `set_index(drop=False)` leaves the column too.
-        if name is not None and not (name in frame and values.equals(pandas.Index(frame[name]))):
-            columns.append((name, values))
-    arrays, names = [], []
-    for name, values in [*columns, *frame.items()]:
-        try:
-            if isinstance(name, tuple):
-                raise TypeError("its name has several levels")
-            if isinstance(values.dtype, pandas.PeriodDtype):
-                raise TypeError("no Iceberg type holds periods; `to_timestamp()` gives times")
-            arrays.append(pyarrow.array(values, from_pandas=True))
-        except (pyarrow.ArrowException, TypeError, OverflowError) as error:
-            raise _of_kind("InvalidInput", f"column `{name}`: {error}", column=str(name)) from None
-        names.append(str(name))
-    return pyarrow.table(arrays, names=names)

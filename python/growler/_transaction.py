@@ -1,6 +1,8 @@
 """Several changes in one commit."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Any, Self, Unpack
 
@@ -10,7 +12,7 @@ from ._options import Alteration, FeedWriting, Names, Writing, as_filter, checke
 from ._reports import Commit
 from ._rows import Dicts, Files, Input, Readers, restoring_interrupt, sort_out
 from ._values import identifier, is_nan, literal, to_cell
-from .errors import _of_kind
+from .errors import GrowlerError, _of_kind
 
 
 class Transaction:
@@ -31,7 +33,6 @@ class Transaction:
         self._table = table
         self._handle = _native.Transaction(table, settings)
         self._has_ended = False
-        self._added: list[str] = []
 
     def append(self, rows: Input, **options: Unpack[Writing]) -> None:
         """See `Table.append`."""
@@ -129,26 +130,43 @@ class Transaction:
                 with restoring_interrupt():
                     self._handle.take_readers(iter(rows), settings)
             case Dicts():
-                self._add_columns_of(rows, settings)
-                self._handle.take_dicts(iter(rows), settings)
+                with self._adding_columns_of(rows, settings):
+                    self._handle.take_dicts(iter(rows), settings)
             case Files() if rows._options.get("new_only") or rows._options.get("rejects"):
                 raise _of_kind(
-                    "InvalidInput", "`new_only` and `rejects` need a commit of their own"
+                    "InvalidInput",
+                    "`new_only` and `rejects` go with no transaction or `snapshot_properties`",
                 )
             case Files():
                 self._handle.take_files(rows._open(self._connection, settings), settings)
             case _:
                 self._handle.take_written([it._description for it in rows], settings)
 
-    def _add_columns_of(self, rows: Dicts, settings: dict[str, Any]) -> None:
+    @contextmanager
+    def _adding_columns_of(self, rows: Dicts, settings: dict[str, Any]) -> Iterator[None]:
         """The library gets times and decimals as text, so only Python knows their type."""
-        if settings.get("add_columns") and not (
-            settings.get("delete_when") or settings.get("ignore_columns")
-        ):
-            known = [name for name, _, _ in self._table.scan().columns()] + self._added
+        new = {}
+        if settings.get("add_columns"):
+            known: dict[tuple[str, ...], bool] = {
+                (name.lower(),): False for name in _envelope_of(settings)
+            }
+            known |= {tuple(map(str.lower, path)): it for path, it in self._handle.fields()}
             new = rows.new_columns(known)
             self._handle.alter({"add": list(new.values())})
-            self._added += new
+        try:
+            yield
+        except Exception:
+            if new:
+                with suppress(GrowlerError):
+                    self._handle.alter({"drop": list(new)})
+            raise
+
+
+def _envelope_of(settings: dict[str, Any]) -> list[str]:
+    """The names in a change feed that may not be columns. The library decides which are."""
+    ignored = settings.get("ignore_columns") or []
+    words = re.findall(r"""'[^']*'|"([^"]*)"|(\w+)""", settings.get("delete_when") or "")
+    return [*([ignored] if isinstance(ignored, str) else ignored), *map("".join, words)]
 
 
 def checkpoint_texts(

@@ -8,10 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import UUID
 
 from .errors import _of_kind
+
+Fields: TypeAlias = Mapping[tuple[str, ...], bool]
+"""The lower-case path of each column and nested field, and whether it is a struct."""
 
 _QUOTED_OR_PLACEHOLDER = re.compile(
     r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:([^\W\d]\w*)""", re.DOTALL
@@ -69,6 +72,10 @@ def identifier(*path: str) -> str:
     return ".".join('"' + name.replace('"', '""') + '"' for name in path)
 
 
+def is_of(value: object, library: str, name: str) -> bool:
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
+
+
 def plain(value: Any) -> Any:
     """Returns a value of NumPy, pandas or a subclass as the standard type that holds it."""
     pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
@@ -101,11 +108,23 @@ def plain(value: Any) -> Any:
             return value._asdict()
         case _ if hasattr(value, "__dataclass_fields__"):
             return {name: getattr(value, name) for name in value.__dataclass_fields__}
+        case Iterable() if hasattr(value, "columns"):
+            raise _of_kind("InvalidInput", "a frame is not a value; take one of its columns")
+        case Iterable() if is_of(value, "polars", "Series"):
+            return _list_of_polars(value)
         case Iterable():
             return list(value)
     raise _of_kind(
         "InvalidInput", f"no Iceberg type holds a {type(value).__name__}", value=repr(value)
     )
+
+
+def _list_of_polars(series: Any) -> list[Any]:
+    """Times with nanoseconds become text, since Python's own types would drop those."""
+    has_nanos = re.match(r"Time$|Datetime.*'ns'", str(series.dtype))
+    if has_nanos and (series.dt.nanosecond() % 1000 != 0).any():
+        series = series.dt.to_string("iso:strict")
+    return list(series)
 
 
 def copied(value: object) -> Any:
@@ -128,12 +147,43 @@ def to_cell(value: object) -> object:
     return value
 
 
-def columns_of(rows: Sequence[Mapping[Any, Any]], known: Iterable[str] = ()) -> dict[str, str]:
-    """Returns a definition, such as `"id" long`, for each key of `rows` that is not `known`."""
-    lowered = {name.lower() for name in known}
-    names = dict.fromkeys(name for row in rows for name in row if str(name).lower() not in lowered)
-    types = {str(name): _type_of(str(name), [row.get(name) for row in rows]) for name in names}
-    return {name: f"{identifier(name)} {type}" for name, type in types.items()}
+def columns_of(
+    rows: Sequence[Mapping[Any, Any]], known: Fields, parents: tuple[str, ...] = ()
+) -> dict[str, str]:
+    """Maps the name of each key of `rows` that is not `known` to a definition, as `"id" long`."""
+    new = {}
+    for key in dict.fromkeys(key for row in rows for key in row):
+        path, values = (*parents, str(key)), [row.get(key) for row in rows]
+        lowered = tuple(name.lower() for name in path)
+        if lowered not in known:
+            new[identifier(*path)] = f"{identifier(*path)} {_type_of('.'.join(path), values)}"
+        elif known[lowered]:
+            new |= columns_of([it for it in values if isinstance(it, dict)], known, path)
+        elif (*lowered, "element") in known:
+            items = [{"element": item} for it in values if isinstance(it, list) for item in it]
+            new |= columns_of(items, known, path)
+    return new
+
+
+def check_times(column: str, samples: Iterable[object]) -> None:
+    """Refuses objects of which pyarrow would drop a part, as it gives them all one type."""
+    values = [it for it in map(plain, samples) if it is not None and not is_nan(it)]
+    kinds = sorted(set(map(_kind_of, values)))
+    if kinds == ["list"]:
+        return check_times(column, (item for value in values for item in value))
+    if kinds == ["struct"]:
+        for key in {key for value in values for key in value}:
+            check_times(column, (value.get(key) for value in values))
+        return
+    if len(kinds) > 1 and any(isinstance(it, date | time) for it in values):
+        cause = f"its values are {' and '.join(kinds)}; convert them to one type"
+    elif any(getattr(it, "nanosecond", 0) for it in values):
+        cause = "its objects have nanoseconds; convert them with `pandas.to_datetime`"
+    elif any(isinstance(it, time) and it.tzinfo for it in values):
+        cause = "its times of day have a zone, which no Iceberg type holds"
+    else:
+        return
+    raise _of_kind("InvalidInput", f"column `{column}`: {cause}", column=column)
 
 
 def _type_of(column: str, samples: Iterable[object]) -> str:
@@ -150,7 +200,7 @@ def _type_of(column: str, samples: Iterable[object]) -> str:
         case ["list"]:
             return f"list<{_type_of(column, (item for value in values for item in value))}>"
         case ["struct"] if any(values):
-            return f"struct<{', '.join(columns_of(values).values())}>"
+            return f"struct<{', '.join(columns_of(values, {}).values())}>"
         case [kind] if kind != "struct":
             return kind
     cause = f"its values are {' and '.join(sorted(kinds))}" if len(kinds) > 1 else "it has no value"

@@ -212,3 +212,66 @@ def test_variants_and_shapes_make_the_round_trip(library):
     second.scan().save("rows.jsonl")
     assert [json.loads(line) for line in Path("rows.jsonl").read_text().splitlines()] == rows
     assert second.count("v.user.id = 7 AND intersects_box(g, 0, 0, 5, 5)") == 1
+
+
+def test_a_duckdb_relation_is_written_whole_or_not_at_all():
+    relation = duckdb.sql("SELECT range AS id FROM range(5000)")
+    relation.fetchone()
+    table = growler.create("t", relation)
+    assert table.count() == 5000
+
+    def interrupted():
+        yield duckdb.sql("SELECT range AS id FROM range(3000000)")
+
+    rows = growler._rows.sort_out(interrupted())
+    duckdb.sql("SELECT 1").fetchall()
+    with pytest.raises(growler.InvalidInputError, match="cut the rows short"):
+        table.overwrite(rows, "true")
+    assert table.count() == 5000
+
+
+def test_polars_objects_are_not_stored_as_their_addresses():
+    frame = pl.DataFrame({"id": pl.Series([object()], dtype=pl.Object)})
+    for rows in [frame, frame.lazy(), pl.DataFrame({"id": pl.Series([1], dtype=pl.Int128)})]:
+        with pytest.raises(growler.InvalidInputError, match="column `id`: no Iceberg type"):
+            growler.create("t", rows)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [date(2026, 1, 1), datetime(2026, 1, 1, 12, 30)],
+        [[date(2026, 1, 1)], [datetime(2026, 1, 1, 12, 30)]],
+        [{"a": datetime(2026, 1, 1)}, {"a": datetime(2026, 1, 1, tzinfo=UTC)}],
+        [datetime(2026, 1, 1), 5],
+        [pd.Timestamp(1001), None],
+        [time(1, 2, tzinfo=UTC)],
+    ],
+)
+def test_pandas_objects_lose_no_part_of_a_time(values):
+    with pytest.raises(growler.InvalidInputError, match="column `at`"):
+        growler.create("t", pd.DataFrame({"at": pd.Series(values, dtype=object)}))
+
+
+def test_a_polars_column_keeps_its_nanoseconds():
+    table = growler.create("t", schema="at timestamp_ns", format_version=3)
+    times = pl.Series([1000, 1001]).cast(pl.Datetime("ns"))
+    table.append({"at": times})
+    assert table.scan().to_polars()["at"].to_list() == times.to_list()
+    assert table.count(growler.bind("at IN :times", times=times.tail(1))) == 1
+    assert table.count("at = '1970-01-01T00:00:00.000001001'") == 1
+
+
+def test_pandas_decimals_leave_room_for_larger_ones():
+    table = growler.create("t", pd.DataFrame({"a": [Decimal("1.50")]}))
+    table.append(pd.DataFrame({"a": [Decimal("12.50")]}))
+    narrow = growler.create("u", pd.DataFrame({"a": [Decimal("1.5")]}), schema="a decimal(3,2)")
+    assert (table.count("a > 12"), narrow.count("a = 1.5")) == (1, 1)
+
+
+def test_an_encoded_variant_is_not_stored_as_an_object():
+    table = growler.create("t", [{"v": {"a": 1}}], schema="v variant", format_version=3)
+    with pytest.raises(growler.InvalidInputError, match="encoded variant"):
+        table.append(table.scan().to_pylist())
+    table.append(table.scan())
+    assert table.count("v.a = 1") == 2

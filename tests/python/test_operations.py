@@ -1,9 +1,11 @@
 """Each of the command's operations is there."""
 
+import pickle
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -207,3 +209,50 @@ def test_errors_name_the_file_column_and_value(table):
     with pytest.raises(growler.InvalidInputError, match="older_than"):
         table.expire("5")
     assert table.count() == 4
+
+
+def test_a_frame_is_not_bound_as_its_column_names():
+    with pytest.raises(growler.InvalidInputError, match="one of its columns"):
+        growler.bind("v NOT IN :keep", keep=pd.DataFrame({"v": ["a"]}))
+
+
+def test_a_catalog_stays_where_it_was_connected(tmp_path, monkeypatch):
+    catalog = growler.connect("sqlite:catalog.db", warehouse="lake")
+    table = catalog.create("a.b", [{"id": 1}])
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir("other")
+    assert pickle.loads(pickle.dumps(table)).count() == 1
+    catalog.create("a.c", [{"id": 1}])
+    assert list((tmp_path / "other").iterdir()) == []
+
+
+def test_new_columns_and_fields_of_dictionaries_get_their_values_types():
+    table = growler.create("t", [{"id": 1, "s": {"a": 1}, "l": [{"a": 1}]}])
+    day = date(2026, 1, 1)
+    row = {"id": 1, "op": "u", "x": 0, "on": day, "s": {"b": day}, "l": [{"b": day}]}
+    table.upsert(
+        [row], on="id", delete_when="op = 'd'", ignore_columns="x", add_columns=True, missing="null"
+    )
+    assert table.schema.names == ["id", "s", "l", "on"]
+    assert table.scan().to_pylist() == [
+        {"id": 1, "s": {"a": None, "b": day}, "l": [{"a": None, "b": day}], "on": day}
+    ]
+
+
+def test_a_step_that_adds_columns_sees_those_before_it_and_leaves_none_if_it_fails(table):
+    with table.transaction() as changes:
+        changes.alter(add="n long", rename={"note": "text"})
+        changes.append([{"id": 5, "n": 1, "text": "b"}], add_columns=True)
+        with pytest.raises(growler.InvalidInputError):
+            changes.append([{"id": "x", "new": 1}], add_columns=True)
+    assert (table.schema.names, table.count()) == (["id", "day", "text", "n"], 5)
+
+
+def test_an_option_that_would_have_no_effect_is_refused(table):
+    with pytest.raises(growler.InvalidInputError, match="`dry_run` goes with rows"):
+        growler.create("u", schema="a int", dry_run=True)
+    with pytest.raises(growler.InvalidInputError, match="`mark_loaded` goes with `new_only`"):
+        growler.Files("x.csv", mark_loaded=True)
+    for checkpoint in ["f1", {"name": "f", "value": 1}]:
+        with pytest.raises(TypeError, match="a checkpoint is"):
+            table.append([{"id": 5}], checkpoint=checkpoint)

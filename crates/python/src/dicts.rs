@@ -37,6 +37,7 @@ pub(crate) fn rows_of(
     call: &Call,
 ) -> impl Iterator<Item = Cell> + Send + use<> {
     let call = call.clone();
+    let has_variants = schema.columns().iter().any(|it| it.field.ty.to_string() == "variant");
     let chunks = std::iter::from_fn(move || {
         let rows: PyResult<Vec<Cell>> = Python::attach(|py| {
             py.check_signals()?;
@@ -44,7 +45,13 @@ pub(crate) fn rows_of(
                 .bind(py)
                 .clone()
                 .take(ROWS_AT_ONCE)
-                .map(|row| Ok(Cell::of(&row?, MOST_LEVELS)?.with_nulls_for_nan(&schema)))
+                .map(|row| match Cell::of(&row?, MOST_LEVELS)? {
+                    row if has_variants && row.has_encoded_variant() => Err(exception(Error::invalid(
+                        "a dictionary of the bytes `metadata` and `value` is an encoded variant, as \
+                         `to_pylist` gives; write the scan or its Arrow table in its place",
+                    ))),
+                    row => Ok(row.with_nulls_for_nan(&schema)),
+                })
                 .collect()
         });
         let rows =
@@ -72,6 +79,19 @@ impl Cell {
             }
         }
         self
+    }
+
+    fn has_encoded_variant(&self) -> bool {
+        match self {
+            Self::List(items) => items.iter().any(Self::has_encoded_variant),
+            Self::Map(entries) => match &entries[..] {
+                [(Self::Text(a), Self::Bytes(_)), (Self::Text(b), Self::Bytes(_))] => {
+                    a == "metadata" && b == "value"
+                }
+                _ => entries.iter().any(|(_, value)| value.has_encoded_variant()),
+            },
+            _ => false,
+        }
     }
 
     fn of(value: &Bound<'_, PyAny>, levels: usize) -> PyResult<Self> {

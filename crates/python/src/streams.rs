@@ -6,8 +6,10 @@ use arrow_pyarrow::FromPyArrow;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use growler::arrow::array::{
-    ArrayRef, MutableArrayData, RecordBatch, RecordBatchOptions, RecordBatchReader, make_array,
+    ArrayRef, AsArray, MutableArrayData, RecordBatch, RecordBatchOptions, RecordBatchReader,
+    make_array,
 };
+use growler::arrow::compute::{filter_record_batch, not};
 use growler::arrow::datatypes::SchemaRef;
 use growler::arrow::error::ArrowError;
 use growler::arrow::ffi::FFI_ArrowSchema;
@@ -58,6 +60,29 @@ impl Reader {
             schema,
             batches: Mutex::new(Some(stream::iter(batches).map_err(Error::invalid).boxed())),
         })
+    }
+
+    /// Reads a stream that has one more column, which is true only in one more row at its end. The
+    /// stream fails if it ends before that row.
+    #[staticmethod]
+    fn until_mark(source: &Bound<'_, PyAny>, cause: String) -> PyResult<Self> {
+        let mut reader = ArrowArrayStreamReader::from_pyarrow_bound(source)?;
+        let own = Vec::from_iter(0..reader.schema().fields().len().saturating_sub(1));
+        let schema = reader.schema().project(&own).map_err(Error::invalid).raise()?.into();
+        let mut has_ended = false;
+        let batches = std::iter::from_fn(move || {
+            let Some(batch) = reader.next() else {
+                let is_cut_short = !std::mem::replace(&mut has_ended, true);
+                return is_cut_short.then(|| Err(Error::invalid(cause.clone())));
+            };
+            let unmarked = batch.and_then(|batch| {
+                let marks = batch.column(own.len()).as_boolean();
+                has_ended |= marks.true_count() > 0;
+                filter_record_batch(&batch.project(&own)?, &not(marks)?)
+            });
+            Some(unmarked.map_err(Error::invalid))
+        });
+        Ok(Self { schema, batches: Mutex::new(Some(stream::iter(batches).boxed())) })
     }
 
     fn schema(&self) -> ArrowSchema {

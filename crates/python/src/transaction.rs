@@ -64,6 +64,18 @@ impl Transaction {
         Ok(Self { table, pending: Local::new(Mutex::new(Some(transaction))) })
     }
 
+    /// The path of each column and nested field after the steps so far, and whether it is a struct.
+    fn fields(&self, py: Python<'_>) -> PyResult<Vec<(Vec<String>, bool)>> {
+        let mut transaction = self.take()?;
+        let schema = crate::call::run(py, transaction.schema());
+        *locked(self.pending.get().raise()?) = Some(transaction);
+        let describe = |it: &growler_format::Column<'_>| {
+            let path = it.path().map(|field| field.name.clone()).collect();
+            (path, matches!(it.field.ty, growler::Type::Struct(_)))
+        };
+        Ok(schema?.columns().iter().map(describe).collect())
+    }
+
     fn take_readers(&self, readers: Py<PyIterator>, settings: Settings<'_>) -> PyResult<()> {
         let step = Step::new(&settings)?;
         self.step(&settings, |it, call| {

@@ -34,9 +34,13 @@ pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<
             Ok(Arc::new(super::rest::Rest::connect(&options.connection, options.context()?).await?))
         }
         #[cfg(feature = "sqlite")]
-        "sqlite" => Ok(Arc::new(super::sql::Sql::sqlite(_target, &options.connection).await?)),
+        "sqlite" => {
+            fix_warehouse(options)?;
+            Ok(Arc::new(super::sql::Sql::sqlite(_target, &options.connection).await?))
+        }
         #[cfg(feature = "postgres")]
         "postgres" | "postgresql" => {
+            fix_warehouse(options)?;
             Ok(Arc::new(super::sql::Sql::postgres(_target, &options.connection).await?))
         }
         #[cfg(feature = "glue")]
@@ -61,11 +65,19 @@ fn hive_style(
     service: Box<dyn super::hive_style::Databases>,
     options: &mut Options,
 ) -> Result<Arc<dyn TableCatalog>> {
-    let warehouse = options.connection.get("warehouse").map(crate::io::storage::absolute);
-    let catalog =
-        Arc::new(super::hive_style::HiveStyle { service, warehouse: warehouse.transpose()? });
+    let warehouse = fix_warehouse(options)?;
+    let catalog = Arc::new(super::hive_style::HiveStyle { service, warehouse });
     options.hive_tables = Some(catalog.clone());
     Ok(catalog)
+}
+
+/// Makes the option `warehouse` absolute, so that it stays the same if the working folder changes.
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "glue", feature = "hive"))]
+fn fix_warehouse(options: &mut Options) -> Result<Option<String>> {
+    let Some(given) = options.connection.get("warehouse") else { return Ok(None) };
+    let warehouse = crate::io::storage::absolute(given)?;
+    options.connection.set("warehouse", &warehouse);
+    Ok(Some(warehouse))
 }
 
 /// Returns the name or URI of the default catalog, as set in the environment or the config file.

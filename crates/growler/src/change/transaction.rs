@@ -239,6 +239,12 @@ impl Transaction {
         self.pending.preview().await
     }
 
+    /// Returns the table's columns after the steps so far.
+    pub async fn schema(&mut self) -> Result<Arc<growler_format::Schema>> {
+        self.check_usable()?;
+        Ok(self.current_metadata(true).await?.schema().clone())
+    }
+
     pub(super) fn check_usable(&self) -> Result<()> {
         match self.failure {
             Some(cause) => Err(Error::invalid(format!("{cause}; start a new transaction"))),
