@@ -99,12 +99,14 @@ impl Ledger {
     /// The files that are no longer at their paths, although the table has rewritten or deleted
     /// rows of them. Each comes with the last version that the table took.
     pub(crate) fn departed(&self) -> impl Iterator<Item = (&String, &FileVersion)> {
-        self.files.iter().filter(|(_, file)| file.has_rows && file.copies.is_empty()).filter_map(
-            |(path, file)| {
-                let version = self.versions.by_path.get(path)?.last()?;
-                (file.stamp.as_ref() != Some(&version.stamp)).then_some((path, version))
-            },
-        )
+        let in_place =
+            self.files.iter().filter(|(_, file)| file.has_rows && file.copies.is_empty());
+        in_place.filter_map(|(path, file)| {
+            let versions = self.versions.by_path.get(path)?;
+            // After a rollback, the branch has an earlier version than the last.
+            let is_there = versions.iter().any(|it| file.stamp.as_ref() == Some(&it.stamp));
+            versions.last().filter(|_| !is_there).map(|last| (path, last))
+        })
     }
 
     fn from_bytes(bytes: Bytes) -> Result<Self> {
