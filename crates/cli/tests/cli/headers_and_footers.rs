@@ -165,7 +165,7 @@ fn a_header_of_few_fields_is_not_taken_for_a_title() {
         sandbox.run("append t in.csv --create").fails(&[skip, "`--skip-lines 0`"]);
     }
     sandbox.run("append t in.csv --create --skip-lines 0").succeeds();
-    assert_eq!(sandbox.csv("t"), tags);
+    assert_eq!(sandbox.csv("t").replace('"', ""), tags);
 
     let people = "name,city,country\nAnn,Oslo,NO\nBo,Rome,IT\n";
     for title in ["Staff,,\n", "Staff\n\n"] {

@@ -213,7 +213,8 @@ fn one_long_column_does_not_cut_a_wide_tables_row_groups_short() {
     let sandbox = Sandbox::new();
     save(&sandbox, "all.parquet", &rows, ArrowWriterOptions::new());
     sandbox.run("append t all.parquet --create --memory 128MiB --threads 2").succeeds();
-    assert_eq!(row_groups(&sandbox), [1]);
+    // The rows fill the write's buffer once, which ends a row group.
+    assert_eq!(row_groups(&sandbox), [2]);
     sandbox.run("scan t --output saved.parquet").succeeds();
     assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
 }

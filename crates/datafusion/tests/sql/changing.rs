@@ -97,11 +97,14 @@ async fn a_sum_that_is_stored_is_exact_or_refused() {
         ("n", "SELECT sum(n) FROM parts GROUP BY k"),
         ("n", "SELECT sum(DISTINCT n) FROM parts WHERE k = 2"),
         ("n", "SELECT sum(n) OVER (PARTITION BY k) FROM parts"),
-        ("k", "SELECT k FROM parts p WHERE 0 > (SELECT sum(n) FROM parts WHERE k = p.k)"),
+        ("n", "SELECT (SELECT sum(n) FROM parts WHERE k = p.k) FROM parts p"),
         ("d", "SELECT sum(d) FROM parts GROUP BY k"),
     ] {
         warehouse.fails(&format!("INSERT INTO sums ({columns}) {query}"), "Cast").await;
     }
+
+    let negative = "SELECT k FROM parts p WHERE 0 > (SELECT sum(n) FROM parts WHERE k = p.k)";
+    assert_eq!(warehouse.text(&format!("INSERT INTO sums (k) {negative}")).await, "0");
 
     let of_first = "FROM parts WHERE k = 1";
     for query in [
