@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::AsArray;
+use datafusion::arrow::array::{Array, AsArray, make_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -17,7 +17,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility, expr_fn,
 };
 use datafusion::optimizer::AnalyzerRule;
 use growler_plan::DaylightSaving;
@@ -25,8 +25,15 @@ use growler_plan::DaylightSaving;
 use crate::rewrite::rewrite_expressions;
 
 /// Prefixes of the names of the functions that convert to or from local time.
-const LOCAL_TIME_FUNCTIONS: [&str; 6] =
-    ["date_part", "date_trunc", "to_char", "to_date", "to_local_time", "to_time"];
+const LOCAL_TIME_FUNCTIONS: [&str; 7] = [
+    "array_to_string",
+    "date_part",
+    "date_trunc",
+    "to_char",
+    "to_date",
+    "to_local_time",
+    "to_time",
+];
 /// Prefixes of the names of the functions that parse text as a time.
 const PARSING_FUNCTIONS: [&str; 3] = ["to_date", "to_timestamp", "to_unixtime"];
 
@@ -34,8 +41,14 @@ const PARSING_FUNCTIONS: [&str; 3] = ["to_date", "to_timestamp", "to_unixtime"];
 pub(crate) struct CheckLocalTimes;
 
 impl AnalyzerRule for CheckLocalTimes {
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        plan.transform_up_with_subqueries(|node| rewrite_expressions(node, with_checks)).data()
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        let zone =
+            config.execution.time_zone.as_deref().filter(|it| DaylightSaving::of(it).is_some());
+        let check = |expr, schema: &DFSchema| {
+            with_checks(expr, schema)?
+                .transform_data(|expr| with_checked_seconds(expr, zone, schema))
+        };
+        plan.transform_up_with_subqueries(|node| rewrite_expressions(node, check)).data()
     }
 
     fn name(&self) -> &str {
@@ -47,14 +60,15 @@ impl AnalyzerRule for CheckLocalTimes {
 /// time which DataFusion gets wrong is wrapped in a [`LocalTimeCheck`]. The result of `expr` is
 /// treated in the same way.
 fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let has_type =
-        |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|ty| test(&ty));
+    let has_type = |expr: &Expr, test: fn(&DataType) -> bool| {
+        expr.get_type(schema).is_ok_and(|ty| holds(&ty, test))
+    };
     let is_instant =
         |ty: &DataType| matches!(ty, DataType::Timestamp(_, Some(_))) || ty.is_numeric();
     let is_interval = |ty: &DataType| matches!(ty, DataType::Interval(_));
     let uses_local_time = match &expr {
         Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
-            !is_instant(field.data_type()) || !has_type(expr, is_instant)
+            !is_instant(field.data_type()) || !expr.get_type(schema).is_ok_and(|ty| is_instant(&ty))
         }
         Expr::ScalarFunction(call) => {
             LOCAL_TIME_FUNCTIONS.iter().any(|name| call.name().starts_with(name))
@@ -66,7 +80,7 @@ fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     };
     let parses_text = match &expr {
         Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
-            field.data_type().is_temporal()
+            holds(field.data_type(), DataType::is_temporal)
         }
         Expr::ScalarFunction(call) => {
             PARSING_FUNCTIONS.iter().any(|name| call.name().starts_with(name))
@@ -92,6 +106,36 @@ fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         })
     };
     expr.map_children(checked)?.transform_data(checked)
+}
+
+/// Checks the result of `to_unixtime` on text, which it reads in the session's `zone`.
+fn with_checked_seconds(
+    expr: Expr,
+    zone: Option<&str>,
+    schema: &DFSchema,
+) -> Result<Transformed<Expr>> {
+    let (Expr::ScalarFunction(call), Some(zone)) = (&expr, zone) else {
+        return Ok(Transformed::no(expr));
+    };
+    let takes_text =
+        call.args.first().is_some_and(|it| it.get_type(schema).is_ok_and(|ty| is_text(&ty)));
+    if call.name() != "to_unixtime" || !takes_text {
+        return Ok(Transformed::no(expr));
+    }
+    let time = expr_fn::cast(expr, DataType::Timestamp(TimeUnit::Second, Some(zone.into())));
+    Ok(Transformed::yes(expr_fn::cast(local_time_check().call(vec![time]), DataType::Int64)))
+}
+
+/// Whether `ty`, or any type inside it, passes `test`.
+fn holds(ty: &DataType, test: fn(&DataType) -> bool) -> bool {
+    match ty {
+        DataType::List(it)
+        | DataType::LargeList(it)
+        | DataType::FixedSizeList(it, _)
+        | DataType::Map(it, _) => holds(it.data_type(), test),
+        DataType::Struct(fields) => fields.iter().any(|it| holds(it.data_type(), test)),
+        other => test(other),
+    }
 }
 
 fn is_text(ty: &DataType) -> bool {
@@ -159,27 +203,34 @@ impl ScalarUDFImpl for LocalTimeCheck {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let [times] = take_function_args(self.name(), call.args)?;
-        let ty = times.data_type();
-        if is_text(&ty) {
-            let texts = cast(&times.to_array(1)?, &DataType::Utf8View)?;
-            let zone = texts.as_string_view().iter().flatten().find_map(late_zone_in);
-            return zone.map_or(Ok(times), unknown_daylight_saving);
-        }
-        let (DataType::Timestamp(unit, Some(zone)), Some(rule)) = (&ty, daylight_saving(&ty))
-        else {
-            return Ok(times);
-        };
-        let per_second = match unit {
-            TimeUnit::Second => 1,
-            TimeUnit::Millisecond => 1_000,
-            TimeUnit::Microsecond => 1_000_000,
-            TimeUnit::Nanosecond => 1_000_000_000,
-        };
-        let counts = cast(&times.to_array(1)?, &DataType::Int64)?;
-        let mut counts = counts.as_primitive::<Int64Type>().iter().flatten();
-        if counts.any(|count| rule.is_unlisted_near(count / per_second)) {
-            return unknown_daylight_saving(zone);
-        }
-        Ok(times)
+        check(&*times.to_array(1)?).map(|()| times)
+    }
+}
+
+fn check(times: &dyn Array) -> Result<()> {
+    let ty = times.data_type();
+    if is_text(ty) {
+        let texts = cast(times, &DataType::Utf8View)?;
+        let zone = texts.as_string_view().iter().flatten().find_map(late_zone_in);
+        return zone.map_or(Ok(()), unknown_daylight_saving);
+    }
+    let (DataType::Timestamp(unit, Some(zone)), Some(rule)) = (ty, daylight_saving(ty)) else {
+        return times
+            .to_data()
+            .child_data()
+            .iter()
+            .try_for_each(|it| check(&make_array(it.clone())));
+    };
+    let per_second = match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1_000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    };
+    let counts = cast(times, &DataType::Int64)?;
+    let mut counts = counts.as_primitive::<Int64Type>().iter().flatten();
+    match counts.any(|count| rule.is_unlisted_near(count / per_second)) {
+        true => unknown_daylight_saving(zone),
+        false => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! An analyzer rule that makes integer overflow an error in statements that change a table.
+//! An analyzer rule that makes integer overflow an error in statements that write.
 //! DataFusion's own arithmetic wraps around, which could store a wrong value or change the wrong
 //! rows.
 
@@ -31,7 +31,7 @@ pub(crate) struct CheckOverflow;
 
 impl AnalyzerRule for CheckOverflow {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Dml(_))))? {
+        if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Dml(_) | LogicalPlan::Copy(_))))? {
             return Ok(plan);
         }
         let check = |node| rewrite_expressions(node, checked)?.transform_data(with_checked_sums);
@@ -85,7 +85,16 @@ fn with_checked_sums(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 }
 
 fn widened(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_narrow = |argument: &Expr| {
+        let Expr::Cast(it) = argument else { return false };
+        it.expr.get_type(schema).is_ok_and(|ty| ty.is_integer() && ty.primitive_width() < Some(8))
+    };
     let (function, arguments) = match &mut call {
+        // DataFusion slides a sum of distinct values only over 64-bit integers. Distinct values of 32
+        // bits cannot overflow those.
+        Expr::WindowFunction(it) if it.params.distinct && it.params.args.iter().all(is_narrow) => {
+            return Ok(Transformed::no(call));
+        }
         Expr::AggregateFunction(it) => (&it.func, &mut it.params.args),
         Expr::WindowFunction(it) => match &it.fun {
             WindowFunctionDefinition::AggregateUDF(function) => (function, &mut it.params.args),

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 /// schema of the node's inputs. The node's output columns keep their names.
 pub(crate) fn rewrite_expressions(
     node: LogicalPlan,
-    rewrite: fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
     let schema = merge_schema(&node.inputs());
     let names = NamePreserver::new(&node);

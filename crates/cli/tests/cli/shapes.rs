@@ -211,7 +211,7 @@ fn one_long_column_does_not_cut_a_wide_tables_row_groups_short() {
     let long = ("long".to_owned(), long_texts(&mut fastrand::Rng::with_seed(0), 1000, 100_000));
     let rows = RecordBatch::try_from_iter(numbers(400, 1000).chain([long])).unwrap();
     let sandbox = Sandbox::new();
-    save(&sandbox, "all.parquet", &rows, ArrowWriterOptions::new());
+    save(&sandbox, "all.parquet", &rows, ArrowWriterOptions::new().with_skip_arrow_metadata(true));
     sandbox.run("append t all.parquet --create --memory 128MiB --threads 2").succeeds();
     // The rows fill the write's buffer once, which ends a row group.
     assert_eq!(row_groups(&sandbox), [2]);

@@ -4,6 +4,7 @@ mod changes;
 mod metadata_tables;
 mod name;
 mod open_table;
+mod plain_files;
 mod table;
 mod view;
 
@@ -270,7 +271,7 @@ impl SchemaProvider for Namespace {
             && [".parquet", ".csv", ".json"].iter().any(|ending| name.ends_with(ending))
             && !name.ends_with(".metadata.json")
         {
-            return files.try_new(name).await;
+            return plain_files::open(&**files, name).await;
         }
         let Some(opened) = self.catalog.open(self.catalog.address(&self.name, table)).await? else {
             return if table == name {

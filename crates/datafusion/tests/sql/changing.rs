@@ -103,6 +103,15 @@ async fn a_sum_that_is_stored_is_exact_or_refused() {
         warehouse.fails(&format!("INSERT INTO sums ({columns}) {query}"), "Cast").await;
     }
 
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("sums.csv").display().to_string();
+    warehouse
+        .fails(&format!("COPY (SELECT sum(n) FROM parts WHERE k = 2) TO '{file}'"), "Cast")
+        .await;
+    let sliding = "SELECT sum(DISTINCT k) OVER (ORDER BY k ROWS 1 PRECEDING) FROM parts";
+    warehouse.text(&format!("INSERT INTO sums (n) {sliding}")).await;
+    assert_eq!(warehouse.text("SELECT sum(n) FROM sums").await, "10");
+
     let negative = "SELECT k FROM parts p WHERE 0 > (SELECT sum(n) FROM parts WHERE k = p.k)";
     assert_eq!(warehouse.text(&format!("INSERT INTO sums (k) {negative}")).await, "0");
 

@@ -132,3 +132,41 @@ async fn a_local_time_after_2099_is_right_or_refused() {
     let before = "SELECT id FROM t WHERE ts < TIMESTAMPTZ '2100-01-05 13:00:00'";
     assert_eq!(warehouse.rows(before).await, ["1"]);
 }
+
+#[tokio::test]
+async fn a_late_time_in_a_list_or_as_seconds_is_refused_too() {
+    let warehouse = Warehouse::new();
+    warehouse.rows("SET datafusion.execution.time_zone = 'America/New_York'").await;
+    for value in [
+        "to_unixtime('YEAR-07-01 12:00:00')",
+        "to_unixtime((['YEAR-07-01 12:00:00']::timestamptz[])[1])",
+        "to_unixtime((['YEAR-07-01 18:00:00 Europe/Oslo']::timestamptz[])[1])",
+    ] {
+        let query = |year| format!("SELECT {} % 86400 / 3600", value.replace("YEAR", year));
+        assert_eq!(warehouse.rows(&query("2099")).await, ["16"], "{value}");
+        warehouse.fails(&query("2100"), "after 2099").await;
+    }
+}
+
+#[tokio::test]
+async fn a_csv_file_that_datafusion_would_misread_is_refused() {
+    let warehouse = Warehouse::new();
+    let folder = tempfile::tempdir().unwrap();
+    let query = |name: &str, csv: &str| {
+        let path = folder.path().join(name);
+        std::fs::write(&path, csv).unwrap();
+        format!("SELECT sum(b) FROM '{}'", path.display())
+    };
+    let clean = query("clean.csv", ",b,day\n1,2,03/04/2025\n3,4,04/05/2025\n");
+    assert_eq!(warehouse.rows(&clean).await, ["6"]);
+    warehouse.fails(&query("total.csv", "a,b\n1,2\n3,4\nTotal,6\n"), "looks like a total").await;
+    warehouse.fails(&query("semicolons.csv", "a;b\n1;2\n"), "another separator").await;
+    warehouse.fails(&query("title.csv", "Report,\na,b\n1,2\n3,4\n"), "has a title").await;
+
+    let path = folder.path().join("semicolons.csv").display().to_string();
+    let options = "OPTIONS ('format.delimiter' ';')";
+    warehouse
+        .rows(&format!("CREATE EXTERNAL TABLE e STORED AS CSV LOCATION '{path}' {options}"))
+        .await;
+    assert_eq!(warehouse.rows("SELECT b FROM e").await, ["2"]);
+}
