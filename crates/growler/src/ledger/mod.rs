@@ -22,7 +22,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use loads::{FINGERPRINTS_KEY, LOADS_CHECKPOINT, fingerprints};
 pub use loads::{LoadedFile, Loads, NewLoads, SourceFile, UnrecordedLoad};
 use rows::{decode_rows, encode_rows};
-pub(crate) use versions::{Adoptions, CHECKSUMMED_BYTES, FileVersion, Versions, check_stamp};
+pub(crate) use versions::{
+    Adoptions, CHECKSUMMED_BYTES, FileVersion, Versions, check_stamp, read_checksum,
+};
 
 use crate::io::Context;
 

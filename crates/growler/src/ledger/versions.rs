@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CHECKPOINT, Ledger, PREFIX, ledgers_named_in};
 use crate::io::Context;
-use crate::io::storage::{if_found, path_within, stamp_of};
+use crate::io::storage::{Storage, if_found, path_within, stamp_of};
 
 /// How many bytes at a file's end [`FileVersion::checksum`] covers. Existing ledgers store these
 /// checksums, so the number must not change.
@@ -187,6 +187,12 @@ pub(crate) async fn check_stamp(context: &Context, location: &str, stamp: &str) 
     let found = stamp_of(&file, context.storage().is_local(location));
     // Ignore quotes: Azure puts them around the ETag in a HEAD reply, but not in a listing.
     if found.replace('"', "") == stamp.replace('"', "") { Ok(()) } else { Err(changed()) }
+}
+
+/// Reads the last [`CHECKSUMMED_BYTES`] of a file of `size` bytes, and returns their CRC-32.
+pub(crate) async fn read_checksum(storage: &Storage, location: &str, size: u64) -> Result<u32> {
+    let tail = size.saturating_sub(CHECKSUMMED_BYTES)..size;
+    Ok(crc32fast::hash(&storage.read_ranges(location, &[tail]).await?.concat()))
 }
 
 fn changed() -> Error {

@@ -13,7 +13,7 @@ use growler_plan::FileTask;
 use super::file::{check_is_not_encrypted, check_row_count};
 use crate::io::failure::WithKind;
 use crate::io::{Context, FileIo};
-use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
+use crate::ledger::{Adoptions, check_stamp, read_checksum};
 use crate::orc_avro::{OrcAvroFile, Reading};
 
 /// An ORC or Avro file in storage, whose schema has been read.
@@ -84,12 +84,8 @@ impl StoredOrcAvro {
         })
     }
 
-    /// The CRC-32 of the file's last [`CHECKSUMMED_BYTES`].
     pub(crate) async fn checksum(&self) -> Result<u32> {
-        let tail = self.size.saturating_sub(CHECKSUMMED_BYTES)..self.size;
-        Ok(crc32fast::hash(
-            &self.context.storage().read_ranges(&self.path, &[tail]).await?.concat(),
-        ))
+        read_checksum(self.context.storage(), &self.path, self.size).await
     }
 
     /// Decodes every column of every row, and passes each batch to `convert` with its rows' positions.

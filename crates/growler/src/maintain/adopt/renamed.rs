@@ -9,7 +9,7 @@ use growler_format::{Error, Remedy, Result};
 use super::folder::{Difference, FileToAdopt, Folder};
 use super::{Adopt, hive};
 use crate::io::storage::{ListedFile, Storage};
-use crate::ledger::{AdoptedFile, CHECKSUMMED_BYTES, FileVersion};
+use crate::ledger::{AdoptedFile, FileVersion, read_checksum};
 
 impl Folder {
     /// Removes the renamed files from `to_adopt`, and records them as files whose rows the table
@@ -77,8 +77,7 @@ impl Folder {
         departed: &'a [(String, FileVersion)],
     ) -> Result<Option<&'a String>> {
         let location = self.locate(&file.path);
-        let tail = file.size.saturating_sub(CHECKSUMMED_BYTES)..file.size;
-        let checksum = crc32fast::hash(&storage.read_ranges(&location, &[tail]).await?.concat());
+        let checksum = read_checksum(storage, &location, file.size).await?;
         let partition = |path: &str| Vec::from_iter(hive::pairs(&self.hive_path(path)));
         let is_original = |(path, version): &&(String, FileVersion)| {
             let has_same_stamp = version.stamp == file.stamp;
