@@ -68,8 +68,9 @@ class Inputs:
         """One in every `step` trips."""
         return self._from_trips("spread", self.scaled(TRIPS) // step)
 
-    def shape(self, op: str, count: int) -> Path:
-        return self._derived(f"{op}-{count}.parquet", "shapes", {"op": op, "count": count})
+    def shape(self, op: str, count: int, seed: int) -> Path:
+        request = {"op": op, "count": count, "seed": seed}
+        return self._derived(f"{op}-{count}-{seed}.parquet", "shapes", request)
 
     def tpch_files(self) -> Path:
         """A folder of plain Parquet files."""

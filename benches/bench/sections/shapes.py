@@ -1,9 +1,10 @@
 """Tables of odd shapes, each at two sizes, through the whole command.
 
 A row of long values has three texts of 300 kB, which Parquet stores once. A wide table has 1,000
-rows, and a short one 400. An upsert replaces every row, and a compaction joins two files. A clean
-takes every file as old enough, and no snapshot has expired. A ratio is a time over that at a tenth
-of the size, so 10 is linear.
+rows, and a short one 400. The rows of one row group have 700 bytes each, and stay in the file
+that pyarrow wrote. A partition has one row. An upsert replaces every row, and a compaction joins
+two files with different values. A clean takes every file as old enough, and no snapshot has
+expired. A ratio is a time over that at a tenth of the size, so 10 is linear.
 """
 
 import os
@@ -25,6 +26,8 @@ SHAPES = [
     ("short_numbers", "short columns", 3_000, ["compact 128MiB"]),
     ("wide_numbers", "columns of numbers", 10_000, ["append 128MiB", "compact 128MiB", "save"]),
     ("wide_texts", "columns of text", 10_000, ["append 128MiB", "compact 128MiB", "save"]),
+    ("one_row_group", "rows in one row group", 1_000_000, ["compact 128MiB", "first", "save"]),
+    ("partitions", "partitions", 20_000, ["append 32MiB"]),
     ("keys", "keys", 2_000_000, ["upsert 32MiB", "upsert 1GiB"]),
 ]
 
@@ -37,9 +40,10 @@ def run(bench: Bench) -> None:
             for name, size in zip(names, sizes, strict=True):
                 if bench.wants(name, "growler"):
                     rows = ROWS.get(shape, size)
-                    expected = {"rows": 2 * rows if job.startswith("compact") else rows}
-                    trial = _trial(bench, job, bench.inputs.shape(shape, size))
-                    bench.case(name, expected, [trial], against=names[0])
+                    seeds = range(2 if job.startswith("compact") else 1)
+                    sources = [bench.inputs.shape(shape, size, seed) for seed in seeds]
+                    trial = _trial(bench, shape, job, sources)
+                    bench.case(name, {"rows": rows * len(sources)}, [trial], against=names[0])
 
     commits = bench.inputs.scaled(COMMITS)
     for count in (commits // 10, commits):
@@ -65,7 +69,8 @@ def _clean(bench: Bench, commits: int) -> Trial:
     return Trial("growler", request, inspect, Tools.command, once=True)
 
 
-def _trial(bench: Bench, job: str, source: Path) -> Trial:
+def _trial(bench: Bench, shape: str, job: str, sources: list[Path]) -> Trial:
+    source = sources[0]
     table, saved = bench.scratch / "table", bench.scratch / "saved.parquet"
     verb, _, budget = job.partition(" ")
     arguments: dict[str, list[str | Path]] = {
@@ -80,9 +85,17 @@ def _trial(bench: Bench, job: str, source: Path) -> Trial:
         return bench.tools.command().ask({"arguments": arguments})
 
     def request() -> Json:
-        ask("create", emptied(table), "--like", source)
-        for _ in range({"append": 0, "compact": 2}.get(verb, 1)):
-            ask("append", table, source)
+        if shape == "one_row_group":
+            lake = emptied(bench.scratch / "lake")
+            lake.mkdir()
+            for file in sources:
+                (lake / file.name).hardlink_to(file)
+            ask("adopt", lake, emptied(table))
+        else:
+            layout = ["--partition-by", "part"] if shape == "partitions" else []
+            ask("create", emptied(table), "--like", source, *layout)
+            for file in [] if verb == "append" else sources:
+                ask("append", table, file)
         return {"arguments": arguments[verb]}
 
     def inspect(result: Result, _: list[Json]) -> None:
@@ -90,4 +103,4 @@ def _trial(bench: Bench, job: str, source: Path) -> Trial:
             ask("append", emptied(table), saved, "--create")
         result.answer = {"rows": ask("inspect", table)["total-records"]}
 
-    return Trial("growler", request, inspect, Tools.command, once=True)
+    return Trial("growler", request, inspect, Tools.command)

@@ -18,30 +18,44 @@ def long_values(request: Json) -> Json:
 
 def wide_numbers(request: Json) -> Json:
     """1,000 rows of numbers."""
-    return _save(request, _numbers(request["count"]))
+    return _save(request, _numbers(request))
 
 
 def short_numbers(request: Json) -> Json:
     """400 rows of numbers."""
-    return _save(request, _numbers(request["count"], rows=400))
+    return _save(request, _numbers(request, rows=400))
 
 
 def wide_texts(request: Json) -> Json:
     """1,000 rows of short texts."""
-    numbers = _numbers(request["count"])
+    numbers = _numbers(request)
     return _save(request, {name: pa.array(it).cast(pa.string()) for name, it in numbers.items()})
 
 
 def keys(request: Json) -> Json:
     """Shuffled ids, each with a text of eight digits."""
-    random = np.random.default_rng(7)
+    random = np.random.default_rng(request["seed"])
     texts = pa.array(random.integers(10**7, 10**8, request["count"])).cast(pa.string())
     return _save(request, {"id": random.permutation(request["count"]), "s": texts})
 
 
-def _numbers(columns: int, rows: int = 1000) -> Json:
-    random = np.random.default_rng(7)
-    return {f"c{column}": random.integers(0, 10**6, rows) for column in range(columns)}
+def one_row_group(request: Json) -> Json:
+    """Rows of 700 random bytes. pyarrow puts up to a million rows in a row group."""
+    rows = request["count"]
+    random = pa.py_buffer(np.random.default_rng(request["seed"]).bytes(700 * rows))
+    blobs = pa.Array.from_buffers(pa.binary(700), rows, [None, random]).cast(pa.binary())
+    return _save(request, {"id": np.arange(rows), "blob": blobs})
+
+
+def partitions(request: Json) -> Json:
+    """One row for each value of `part`, shuffled."""
+    ids = np.random.default_rng(request["seed"]).permutation(request["count"])
+    return _save(request, {"id": ids, "part": ids})
+
+
+def _numbers(request: Json, rows: int = 1000) -> Json:
+    random = np.random.default_rng(request["seed"])
+    return {f"c{column}": random.integers(0, 10**6, rows) for column in range(request["count"])}
 
 
 def _save(request: Json, columns: Json) -> Json:
@@ -50,4 +64,4 @@ def _save(request: Json, columns: Json) -> Json:
 
 
 if __name__ == "__main__":
-    serve(long_values, wide_numbers, short_numbers, wide_texts, keys)
+    serve(long_values, wide_numbers, short_numbers, wide_texts, one_row_group, partitions, keys)

@@ -168,6 +168,39 @@ fn long_values_that_bunch_among_short_ones() {
 }
 
 #[test]
+fn one_row_group_that_is_larger_than_the_budget() {
+    for_each_seed(|random| {
+        let rows = random.usize(20_000..100_000);
+        let count = random.usize(1..4);
+        let texts = (0..count).map(|at| {
+            let text = |row| format!("{row}{}", "x".repeat((200 << 20) / rows / count));
+            (format!("c{at}"), Arc::new(StringArray::from_iter_values((0..rows).map(text))) as _)
+        });
+        let rows = RecordBatch::try_from_iter(
+            numbers(1, rows as i64).map(|(_, ids)| ("id".to_owned(), ids)).chain(texts),
+        )
+        .unwrap();
+        let sandbox = Sandbox::new();
+        fs::create_dir(sandbox.path("lake")).unwrap();
+        let small_pages = WriterProperties::builder().set_write_batch_size(64).build();
+        let options = ArrowWriterOptions::new().with_properties(small_pages);
+        save(&sandbox, "lake/all.parquet", &rows, options);
+        save(&sandbox, "one.parquet", &rows.slice(7, 1), ArrowWriterOptions::new());
+
+        for (table, job) in [("a", "compact a --all"), ("b", "upsert b one.parquet --on id")] {
+            sandbox.run(&format!("adopt lake {table}")).succeeds();
+            let first_row = peak(&sandbox, &format!("scan {table} --limit 1"));
+            assert!(first_row <= 100, "the first row took {first_row} MiB");
+            let peak = peak(&sandbox, &format!("{job} --memory {BUDGET_MIB}MiB"));
+            assert!(peak <= BUDGET_MIB * 5 / 4 + 64, "{job} took {peak} MiB");
+            sandbox.run(&format!("scan {table} --output {table}.parquet")).succeeds();
+            let saved = hashes(&sandbox, &format!("{table}.parquet"));
+            assert_eq!(saved, hashes(&sandbox, "lake/all.parquet"));
+        }
+    });
+}
+
+#[test]
 fn about_a_thousand_columns() {
     for_each_seed(|random| {
         let rows = random.usize(50..100);
@@ -213,8 +246,7 @@ fn one_long_column_does_not_cut_a_wide_tables_row_groups_short() {
     let sandbox = Sandbox::new();
     save(&sandbox, "all.parquet", &rows, ArrowWriterOptions::new().with_skip_arrow_metadata(true));
     sandbox.run("append t all.parquet --create --memory 128MiB --threads 2").succeeds();
-    // The rows fill the write's buffer once, which ends a row group.
-    assert_eq!(row_groups(&sandbox), [2]);
+    assert_eq!(row_groups(&sandbox), [1]);
     sandbox.run("scan t --output saved.parquet").succeeds();
     assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
 }
@@ -229,6 +261,17 @@ fn a_file_ends_before_its_footer_outgrows_the_budget() {
         .succeeds();
     sandbox.run(&format!("append t all.parquet --memory {BUDGET_MIB}MiB")).succeeds();
     assert_eq!(row_groups(&sandbox).len(), 2);
+
+    // A compaction's files end there too, and are not small files to the next one. The files that it
+    // replaces stay in the folder.
+    let fitting = (16_usize << 20).div_ceil(400 << 10);
+    for _ in 0..2 {
+        sandbox.run(&format!("compact t --memory {BUDGET_MIB}MiB")).succeeds();
+        let counts = row_groups(&sandbox);
+        assert_eq!((counts.len(), counts.into_iter().max()), (4, Some(fitting)));
+    }
+    sandbox.run("compact t").succeeds();
+    assert!(row_groups(&sandbox).into_iter().max() > Some(fitting));
     sandbox.run("scan t --output saved.parquet").succeeds();
     assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
 }

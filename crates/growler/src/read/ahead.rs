@@ -48,6 +48,8 @@ pub(super) struct ReadAhead {
     /// How many bytes of a part are decoded before the consumer asks.
     pub(super) bytes_per_part: usize,
     batch_bytes: usize,
+    /// A row group with more bytes than this to fetch is read while it is decoded.
+    pub(super) fetched_bytes: u64,
 }
 
 impl ReadAhead {
@@ -59,6 +61,7 @@ impl ReadAhead {
         decoded_at_once: 2,
         bytes_per_part: 0,
         batch_bytes: BATCH_BYTES / 4,
+        fetched_bytes: BYTES_PER_PART as u64 / 4,
     };
 
     /// The settings for a read that may stop early, or that is one of many reads in a rewrite.
@@ -80,6 +83,7 @@ impl ReadAhead {
             decoded_at_once: (4 * threads).min(64).max(threads),
             bytes_per_part: share.min(BYTES_PER_PART),
             batch_bytes: (share / 2).clamp(1 << 20, BATCH_BYTES),
+            fetched_bytes: share.min(BYTES_PER_PART) as u64,
         }
     }
 

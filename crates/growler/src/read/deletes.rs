@@ -253,17 +253,17 @@ async fn load_file(
     let file_columns = find_columns(file.metadata.schema().fields().clone())?;
     let leaves = file_columns.leaves(&*columns);
     for rows in file.row_groups() {
-        let mut decoder = file.fetch_rows(&rows, &leaves).await?;
+        let decoder = file.fetch_rows(&rows, &leaves).await?;
         let file_columns = file_columns.clone();
         let columns = columns.clone();
-        let decoding = context.runtime().compute(move || {
+        let decoding = decoder.run(move |decoder| {
             while let Some((batch, _)) = decoder.next_batch()? {
                 let arrays = columns.iter().map(|column| file_columns.column(column, &batch));
                 loaded.add(&columns, &arrays.collect::<Result<Vec<_>>>()?)?;
             }
             Ok(loaded)
         });
-        loaded = decoding.await?;
+        (loaded, _) = decoding.await?;
     }
     Ok(loaded)
 }

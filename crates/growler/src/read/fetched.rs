@@ -20,6 +20,8 @@ const FEWEST_ROWS_SKIPPED: usize = 32;
 #[derive(Clone, Default)]
 pub(super) struct FetchedPages {
     parts: BTreeMap<u64, Bytes>,
+    /// The size of the pages that are not kept here, because they are read as they are decoded.
+    pub(super) streamed_bytes: u64,
 }
 
 /// Returns the byte ranges that hold the selected rows of the Parquet columns at positions
@@ -61,7 +63,7 @@ pub(super) fn decoded_rows(selection: &RowSelection) -> RowSelection {
 
 impl FetchedPages {
     pub(super) fn bytes(&self) -> u64 {
-        self.parts.values().map(|part| part.len() as u64).sum()
+        self.streamed_bytes + self.parts.values().map(|part| part.len() as u64).sum::<u64>()
     }
 
     /// The ranges in `wanted` that have not been fetched yet.
@@ -78,7 +80,7 @@ impl FetchedPages {
 
     /// Returns the bytes from offset `start` to the end of the fetched part that holds that offset.
     /// Fails if there are fewer than `length`.
-    fn starting_at(&self, start: u64, length: usize) -> Result<Bytes> {
+    pub(super) fn starting_at(&self, start: u64, length: usize) -> Result<Bytes> {
         let found = self.parts.range(..=start).next_back().and_then(|(offset, part)| {
             let skipped = (start - offset) as usize;
             (part.len().checked_sub(skipped)? >= length).then(|| part.slice(skipped..))

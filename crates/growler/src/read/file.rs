@@ -1,51 +1,48 @@
-//! Fetching and decoding the parts of a Parquet file.
+//! Opening a Parquet file, and fetching its parts.
 //!
 //! An adopted file is a user's own file that was added to the table in place, so its owner can
 //! still replace it. A read notices that by the file's stamp: its size with its ETag or
 //! modification time.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Schema as ArrowSchema, TimeUnit};
+use arrow::datatypes::TimeUnit;
 use bytes::Bytes;
 use growler_format::manifest::DataFile;
 use growler_format::{Error, Result};
 use growler_plan::FileTask;
 use parquet::DecodeResult;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::column::page::PageReader;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
-use rayon::iter::Either;
 
-use super::fetched::{FetchedPages, decoded_rows, page_ranges};
-use crate::batch::BatchLimit;
+use super::fetched::{FetchedPages, page_ranges};
 use crate::io::Context;
 use crate::io::failure::WithKind;
 use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
 use crate::parquet_file::decode::{
-    check_footer, check_footer_length, column_pages, decode_row_group, decoded_bytes,
-    with_int96_units, with_text_dictionaries, without_zero_offsets,
+    check_footer, check_footer_length, column_pages, decoded_bytes, with_int96_units,
+    with_text_dictionaries, without_zero_offsets,
 };
 
 /// The number of bytes that the first request reads from the end of a file. They nearly always
 /// include the footer and the page index.
 const TAIL_BYTES: u64 = 64 << 10;
 const _: () = assert!(TAIL_BYTES >= CHECKSUMMED_BYTES);
-const BATCHES: BatchLimit = BatchLimit { rows: 32 << 10, bytes: 4 << 20 };
 
 /// A Parquet file whose footer has been read.
 pub(crate) struct ParquetFile {
-    bytes: FileBytes,
+    pub(super) bytes: FileBytes,
     pub(crate) metadata: ArrowReaderMetadata,
+    has_looked_for_page_index: bool,
 }
 
-struct FileBytes {
-    context: Context,
-    path: String,
-    size: u64,
+#[derive(Clone)]
+pub(super) struct FileBytes {
+    pub(super) context: Context,
+    pub(super) path: String,
+    pub(super) size: u64,
     tail: Bytes,
     /// For an adopted file, the stamp that the file must still have after each request.
     stamp: Option<String>,
@@ -144,10 +141,13 @@ impl ParquetFile {
         check_footer_length(&bytes.tail, size)?;
         let metadata =
             bytes.decode_metadata(decoder.with_page_index_policy(PageIndexPolicy::Skip)).await?;
-        Ok(Self { bytes, metadata })
+        Ok(Self { bytes, metadata, has_looked_for_page_index: false })
     }
 
     pub(super) async fn load_page_index(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.has_looked_for_page_index, true) {
+            return Ok(());
+        }
         let footer = self.parquet().clone();
         let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(self.bytes.size, footer);
         let decoder = decoder.or_corrupt()?.with_page_index_policy(PageIndexPolicy::Optional);
@@ -188,15 +188,6 @@ impl ParquetFile {
         groups.collect()
     }
 
-    /// Fetches the pages that hold `rows` of the Parquet columns at positions `leaves`.
-    pub(crate) async fn fetch_rows(
-        &self,
-        rows: &RowGroupRows,
-        leaves: &[usize],
-    ) -> Result<RowDecoder> {
-        self.fetch_more_rows(rows, leaves, BATCHES, &mut FetchedPages::default()).await
-    }
-
     /// Fetches the pages of one column chunk.
     pub(crate) async fn fetch_pages(
         &self,
@@ -208,54 +199,6 @@ impl ParquetFile {
         let parts = self.fetch(&ranges).await?;
         fetched.add(ranges, parts);
         column_pages(Arc::new(fetched), self.parquet(), group, leaf).or_corrupt()
-    }
-
-    /// Like [`ParquetFile::fetch_rows`], but reuses the pages in `fetched`. Any other pages are
-    /// fetched and added to `fetched`.
-    pub(super) async fn fetch_more_rows(
-        &self,
-        rows: &RowGroupRows,
-        leaves: &[usize],
-        mut limit: BatchLimit,
-        fetched: &mut FetchedPages,
-    ) -> Result<RowDecoder> {
-        let group = self.parquet().row_group(rows.index);
-        let total = group.num_rows().max(0) as usize;
-        let in_file = |row: usize| rows.first_row + row as u64;
-        let positions = rows.ranges.iter().map(|range| in_file(range.start)..in_file(range.end));
-        let mut decoder = RowDecoder {
-            reader: None,
-            positions: positions.filter(|it| !it.is_empty()).collect(),
-            most_rows: limit.rows,
-        };
-        if leaves.is_empty() || decoder.positions.is_empty() {
-            return Ok(decoder);
-        }
-        let selection = (rows.count() < total as u64)
-            .then(|| RowSelection::from_consecutive_ranges(rows.ranges.iter().cloned(), total));
-        let wanted = page_ranges(self.parquet(), rows.index, leaves, selection.as_ref());
-        let lacking = fetched.lacking(&wanted);
-        let parts = self.fetch(&lacking).await?;
-        fetched.add(lacking, parts);
-
-        // Lower the batch limit, since the rows between the chosen ones may be decoded too before
-        // they are dropped.
-        let decoded = selection.as_ref().map_or(total, |it| decoded_rows(it).row_count());
-        limit.bytes /= (decoded / rows.count() as usize).max(1);
-        let pages = Arc::new(fetched.clone());
-        let metadata = self.metadata.clone();
-        let leaves = leaves.to_vec();
-        let index = rows.index;
-        // Create the decoder lazily, on the thread that decodes, since creating it decompresses
-        // dictionaries.
-        let starting = std::iter::once_with(move || {
-            decode_row_group(pages, &metadata, index, leaves, selection, limit, true)
-        });
-        decoder.reader = Some(Box::new(starting.flat_map(|started| match started {
-            Ok(batches) => Either::Left(batches),
-            Err(error) => Either::Right(std::iter::once(Err(error))),
-        })));
-        Ok(decoder)
     }
 }
 
@@ -312,14 +255,17 @@ impl FileBytes {
                 .storage()
                 .read_ranges_on(&self.path, ranges, self.context.runtime())
                 .await;
-            if let Some(stamp) = &self.stamp {
-                check_stamp(&self.context, &self.path, stamp).await?;
-            }
-            return parts;
+            return self.check_is_unchanged().await.and(parts);
         }
         let in_tail = |offset: u64| (offset - tail_start) as usize;
         let slice = |range: &Range<u64>| self.tail.slice(in_tail(range.start)..in_tail(range.end));
         Ok(ranges.iter().map(slice).collect())
+    }
+
+    /// Fails if the file is an adopted one, and has changed since it was opened.
+    pub(super) async fn check_is_unchanged(&self) -> Result<()> {
+        let Some(stamp) = &self.stamp else { return Ok(()) };
+        check_stamp(&self.context, &self.path, stamp).await
     }
 
     async fn decode_metadata(
@@ -359,47 +305,4 @@ fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let metadata = ArrowReaderMetadata::try_new(Arc::new(parquet), options.clone()).or_corrupt()?;
     with_int96_units(metadata, options, |_| Ok(TimeUnit::Microsecond)).or_corrupt()
-}
-
-/// Decodes the fetched pages of one row group to batches.
-pub(crate) struct RowDecoder {
-    /// `None` if no column is needed, so that only the rows' positions are returned.
-    reader: Option<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
-    positions: VecDeque<Range<u64>>,
-    most_rows: usize,
-}
-
-impl RowDecoder {
-    pub(super) fn is_done(&self) -> bool {
-        self.positions.is_empty()
-    }
-
-    /// Returns the next batch, with the file's own columns and types, and the positions of its rows
-    /// in the file.
-    pub(crate) fn next_batch(&mut self) -> Result<Option<(RecordBatch, Vec<Range<u64>>)>> {
-        let Some(next) = self.positions.front() else { return Ok(None) };
-        let miscounted =
-            |how| Error::corrupt(format!("a row group has {how} rows than its footer says"));
-        let batch = match &mut self.reader {
-            Some(reader) => reader.next().ok_or_else(|| miscounted("fewer"))?,
-            None => {
-                let rows = (next.end - next.start).min(self.most_rows as u64) as usize;
-                let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                let no_columns = Arc::new(ArrowSchema::empty());
-                RecordBatch::try_new_with_options(no_columns, Vec::new(), &options).or_corrupt()
-            }
-        }?;
-        let mut positions = Vec::new();
-        let mut left = batch.num_rows() as u64;
-        while left > 0 {
-            let range = self.positions.pop_front().ok_or_else(|| miscounted("more"))?;
-            let end = range.end.min(range.start + left);
-            if end < range.end {
-                self.positions.push_front(end..range.end);
-            }
-            left -= end - range.start;
-            positions.push(range.start..end);
-        }
-        Ok(Some((batch, positions)))
-    }
 }

@@ -3,15 +3,18 @@
 
 mod ahead;
 mod chosen;
+mod decoder;
 mod deletes;
 mod fetched;
 mod file;
 mod file_columns;
 mod metrics;
 mod orc_avro;
+mod pieces;
 mod prune;
 mod selection;
 mod stored_fields;
+mod streamed;
 mod task;
 
 use std::fmt;
@@ -29,6 +32,7 @@ use serde::de::DeserializeOwned;
 
 use ahead::ReadAhead;
 pub(crate) use chosen::{ChosenRows, RowReader};
+use decoder::Limits;
 use deletes::DeleteCache;
 pub(crate) use deletes::{deleted_positions, read_positions};
 pub(crate) use file::ParquetFile;
@@ -38,7 +42,7 @@ use metrics::SharedMetrics;
 pub(crate) use orc_avro::StoredOrcAvro;
 pub(crate) use selection::Selection;
 
-use crate::batch::{BatchLimit, from_batch};
+use crate::batch::from_batch;
 use crate::io::Context;
 use crate::ledger::Adoptions;
 
@@ -74,8 +78,9 @@ struct ReadState {
 }
 
 impl ReadState {
-    fn batches(&self) -> BatchLimit {
-        self.ahead.batches(self.selection.columns.len())
+    fn limits(&self) -> Limits {
+        let batches = self.ahead.batches(self.selection.columns.len());
+        Limits { batches, fetched_bytes: self.ahead.fetched_bytes }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType as A, FieldRef, Schema as ArrowSchema};
+use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
 use bytes::Bytes;
 use growler_format::Result;
 use parquet::arrow::arrow_writer::{
@@ -32,7 +32,7 @@ const OTHER_ENCODER_BYTES: usize = 320 << 10;
 const MAGIC_BYTES: usize = 4;
 
 /// Chooses each column's encoder. Growler's own encoder, in [`super::flat`], handles most top-level
-/// numbers and times. The `parquet` crate handles all other columns.
+/// numbers, times and text. The `parquet` crate handles all other columns.
 pub(super) struct ColumnWriters {
     schema: Arc<SchemaDescriptor>,
     properties: Arc<WriterProperties>,
@@ -78,17 +78,7 @@ impl ColumnWriters {
         let mut flat = vec![false; arrow.fields().len()];
         for (leaf, column) in schema.columns().iter().enumerate() {
             let field = schema.get_column_root_idx(leaf);
-            let is_stored_alike = matches!(
-                arrow.field(field).data_type(),
-                A::Int32
-                    | A::Int64
-                    | A::Float32
-                    | A::Float64
-                    | A::Date32
-                    | A::Time64(_)
-                    | A::Timestamp(..)
-            );
-            flat[field] = is_stored_alike && is_flat(column, &properties);
+            flat[field] = is_flat(column, arrow.field(field).data_type(), &properties);
         }
         let others: Vec<usize> = (0..flat.len()).filter(|field| !flat[*field]).collect();
         let fields = others.iter().map(|field| schema.root_schema().get_fields()[*field].clone());
@@ -182,6 +172,10 @@ impl Encoders {
             Column::Other(column) => column.get_estimated_total_bytes(),
         });
         each.sum()
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.writers.encoder_bytes() + self.estimated_bytes()
     }
 
     pub(super) fn close(self) -> Result<Vec<EncodedChunk>> {

@@ -18,10 +18,6 @@ use crate::parquet_file::footer::row_group_start;
 
 /// At least this many rows are encoded between two checks of the row group's size.
 const FEWEST_ROWS_PER_STEP: usize = 100;
-/// About what the `parquet` crate holds for each column chunk until the file ends.
-const FOOTER_BYTES_PER_CHUNK: usize = 1 << 10;
-/// A footer may take this much memory whatever the budget.
-const FEWEST_FOOTER_BYTES: usize = 16 << 20;
 
 pub(super) struct FileEncoder {
     state: Arc<WriteState>,
@@ -103,17 +99,22 @@ impl FileEncoder {
         limit.saturating_sub(self.open.as_ref().map_or(0, RowGroup::estimated_bytes))
     }
 
-    /// Whether no row group is open and the file has reached 80% of the target size. Size estimates
-    /// are too rough to aim closer. A file also ends when its footer, which stays in memory, takes a
-    /// quarter of the budget. A compaction's does not, since the next would take it for a small file.
+    /// Whether no row group is open, and the file has all the row groups that it may have or 80% of
+    /// the target size. Size estimates are too rough to aim closer.
     pub(super) fn is_full(&self) -> bool {
         let WriteState { settings, options, .. } = &*self.state;
-        let chunks = self.file.flushed_row_groups().len() * settings.leaves.len();
-        let has_large_footer =
-            chunks * FOOTER_BYTES_PER_CHUNK >= (options.memory / 4).max(FEWEST_FOOTER_BYTES);
         self.open.is_none()
             && (self.file.bytes_written() >= settings.target_file_bytes / 10 * 8
-                || (has_large_footer && options.rewriting.is_none()))
+                || self.file.flushed_row_groups().len() >= settings.most_row_groups(options.memory))
+    }
+
+    /// Whether the open row group takes at least half of the memory that it may take.
+    pub(super) fn has_large_row_group(&self) -> bool {
+        self.row_group_memory() >= self.state.settings.row_group_bytes / 2
+    }
+
+    pub(super) fn row_group_memory(&self) -> usize {
+        self.open.as_ref().map_or(0, RowGroup::memory)
     }
 
     pub(super) fn end_row_group(&mut self) -> Result<()> {

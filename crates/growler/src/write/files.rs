@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashSet};
-use futures::future::BoxFuture;
+use futures::future::{self, BoxFuture};
 use futures::stream::{self, BoxStream, FuturesOrdered};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::DataFile;
@@ -20,7 +20,7 @@ use rayon::prelude::*;
 use tokio::sync::Semaphore;
 
 use super::buffer::{BLOCK_BYTES, GroupedRows, PartitionSlice, UngroupedRows};
-use super::partition_writer::PartitionWriter;
+use super::partition_writer::{Ending, PartitionWriter};
 use super::partitioned::{PartitionedBatch, partition_batch};
 use super::state::WriteState;
 use super::{WriteOptions, flush};
@@ -142,7 +142,7 @@ impl FileWriter {
         let finishing = async {
             self.mark_in_transit()?;
             self.group_all_rows().await?;
-            write_partitions(&self.state, self.partitions.iter_mut().collect(), true).await
+            write_partitions(&self.state, self.partitions.iter_mut().collect(), Ending::File).await
         };
         if let Err(error) = finishing.await {
             self.abort().await;
@@ -267,7 +267,7 @@ impl FileWriter {
             return Ok(());
         }
         idle.iter_mut().for_each(|partition| partition.was_flushed_early = true);
-        write_partitions(&self.state, idle, false).await?;
+        write_partitions(&self.state, idle, Ending::RowGroup).await?;
         self.group_all_rows().await?;
         self.count_buffer();
         Ok(())
@@ -283,9 +283,10 @@ impl FileWriter {
     async fn make_room(&mut self) -> Result<()> {
         self.group_all_rows().await?;
         let state = self.state.clone();
-        write_partitions(&state, flush::finished_partitions(&mut self.partitions), true).await?;
-        write_partitions(&state, flush::large_partitions(&state, &mut self.partitions), false)
-            .await?;
+        let finished = flush::finished_partitions(&mut self.partitions);
+        write_partitions(&state, finished, Ending::File).await?;
+        let large = flush::large_partitions(&state, &mut self.partitions);
+        write_partitions(&state, large, Ending::LargeRowGroup).await?;
 
         let mut partitions = std::mem::take(&mut self.partitions);
         let spilling = move || {
@@ -328,7 +329,7 @@ fn partitioned<'a>(
 async fn write_partitions(
     state: &Arc<WriteState>,
     partitions: Vec<&mut PartitionWriter>,
-    last: bool,
+    ending: Ending,
 ) -> Result<()> {
     let threads = state.runtime.threads();
     let most_per_file = 2 * state.settings.row_group_bytes;
@@ -336,11 +337,10 @@ async fn write_partitions(
     let write = async |partition: &mut PartitionWriter| {
         let kibibytes = partition.waiting_bytes().min(most_per_file) >> 10;
         let Ok(_room) = room.acquire_many(kibibytes as u32).await else { return Ok(()) };
-        partition.write(state, last).await.inspect_err(|_| room.close())
+        partition.write(state, ending).await.inspect_err(|_| room.close())
     };
-    let writes: Vec<BoxFuture<'_, Result<()>>> =
-        partitions.into_iter().map(|partition| write(partition).boxed()).collect();
-    let results: Vec<Result<()>> =
-        stream::iter(writes).buffer_unordered(threads + UPLOADS_AT_ONCE).collect().await;
-    results.into_iter().collect()
+    let writes: BoxStream<'_, BoxFuture<'_, Result<()>>> =
+        stream::iter(partitions).map(|partition| write(partition).boxed()).boxed();
+    let results = writes.buffer_unordered(threads + UPLOADS_AT_ONCE).boxed();
+    results.fold(Ok(()), |first, result| future::ready(first.and(result))).await
 }

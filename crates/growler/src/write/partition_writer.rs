@@ -38,6 +38,15 @@ struct OpenFile {
     upload: Upload,
 }
 
+/// What is ended once a partition's buffered rows have been encoded.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Ending {
+    /// The row group, if it is at least half full. More rows are expected.
+    LargeRowGroup,
+    RowGroup,
+    File,
+}
+
 impl PartitionWriter {
     pub(super) fn new(partition: Partition) -> Self {
         Self { partition, ..Self::default() }
@@ -58,8 +67,9 @@ impl PartitionWriter {
 
     /// Estimates the memory that the partition's open file takes.
     pub(super) fn open_file_bytes(&self) -> usize {
-        let bytes =
-            |open: &OpenFile| OPEN_FILE_BYTES + open.encoder.file_bytes().min(2 * PART_BYTES);
+        let bytes = |OpenFile { encoder, .. }: &OpenFile| {
+            OPEN_FILE_BYTES + encoder.file_bytes().min(2 * PART_BYTES) + encoder.row_group_memory()
+        };
         self.open.as_deref().map_or(0, bytes)
     }
 
@@ -89,9 +99,8 @@ impl PartitionWriter {
         Ok(())
     }
 
-    /// Encodes and uploads all buffered rows. If `last` is set, every file is closed. Otherwise a
-    /// file that is not yet full stays open for more rows.
-    pub(super) async fn write(&mut self, state: &Arc<WriteState>, last: bool) -> Result<()> {
+    /// Encodes and uploads all buffered rows. A file that is full is closed, whatever `ending` says.
+    pub(super) async fn write(&mut self, state: &Arc<WriteState>, ending: Ending) -> Result<()> {
         let (encoder, mut upload) =
             self.open.take().map(|open| (open.encoder, open.upload)).unzip();
         let mut encoding = EncodingSteps {
@@ -101,7 +110,8 @@ impl PartitionWriter {
             blocks: Box::new(std::iter::empty()),
             leftover: None,
             encoder,
-            last,
+            // Any number of files may have been opened early, so they keep no row group in memory.
+            ending: if self.was_flushed_early { ending.max(Ending::RowGroup) } else { ending },
             is_done: false,
         };
         while !encoding.is_done {
@@ -122,6 +132,8 @@ impl PartitionWriter {
                 None => upload = Some(current),
             }
         }
+        // There may be very many partitions, each with one file.
+        self.files.shrink_to_fit();
         let open = encoding.encoder.zip(upload);
         self.open = open.map(|(encoder, upload)| Box::new(OpenFile { encoder, upload }));
         Ok(())
@@ -163,7 +175,7 @@ struct EncodingSteps {
     blocks: Blocks,
     leftover: Option<RecordBatch>,
     encoder: Option<FileEncoder>,
-    last: bool,
+    ending: Ending,
     is_done: bool,
 }
 
@@ -196,8 +208,12 @@ impl EncodingSteps {
             }
         }
         self.is_done = true;
-        self.encoder.iter_mut().try_for_each(FileEncoder::end_row_group)?;
-        self.output(self.last || self.encoder.as_ref().is_some_and(FileEncoder::is_full))
+        let Some(encoder) = &mut self.encoder else { return Ok(None) };
+        if self.ending >= Ending::RowGroup || encoder.has_large_row_group() {
+            encoder.end_row_group()?;
+        }
+        let ends_file = self.ending == Ending::File || encoder.is_full();
+        self.output(ends_file)
     }
 
     fn output(&mut self, ends_file: bool) -> Result<Option<FilePart>> {

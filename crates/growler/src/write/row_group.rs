@@ -133,8 +133,7 @@ impl Band {
     }
 
     fn estimated_bytes(&self) -> usize {
-        let encoding = |it: &Encoders| self.writers.encoder_bytes() + it.estimated_bytes();
-        self.encoders.as_ref().map_or(self.waiting_bytes, encoding)
+        self.encoders.as_ref().map_or(self.waiting_bytes, Encoders::memory)
     }
 
     fn close(mut self) -> Result<Vec<EncodedChunk>> {
@@ -165,6 +164,14 @@ impl RowGroup {
         match self {
             Self::Encoding(encoders) => encoders.estimated_bytes(),
             Self::Held(bands) => bands.iter().map(Band::estimated_bytes).sum(),
+        }
+    }
+
+    /// Like [`RowGroup::estimated_bytes`], with what the encoders take however few the rows.
+    pub(super) fn memory(&self) -> usize {
+        match self {
+            Self::Encoding(encoders) => encoders.memory(),
+            Self::Held(_) => self.estimated_bytes(),
         }
     }
 

@@ -15,6 +15,13 @@ use super::shredding::ShreddedColumns;
 use crate::batch::extension::METADATA;
 use crate::io::failure::WithKind;
 
+/// About what the `parquet` crate holds for each column chunk until the file ends.
+const FOOTER_BYTES_PER_CHUNK: usize = 1 << 10;
+/// A footer may take this much memory whatever the budget.
+const FEWEST_FOOTER_BYTES: usize = 16 << 20;
+/// Parquet numbers a file's row groups with 16 bits.
+const MOST_ROW_GROUPS: usize = i16::MAX as usize;
+
 pub(crate) struct Settings {
     pub(super) schema: Arc<SchemaDescriptor>,
     pub(crate) properties: Arc<WriterProperties>,
@@ -47,6 +54,14 @@ impl Settings {
             MetricsMode::Bounds(width) => Some(width),
             _ => None,
         }
+    }
+
+    /// The number of row groups at which a file ends, because its footer, which stays in memory, then
+    /// takes a quarter of the budget `memory`.
+    pub(crate) fn most_row_groups(&self, memory: usize) -> usize {
+        let footer_bytes = (memory / 4).max(FEWEST_FOOTER_BYTES);
+        let fitting = footer_bytes.div_ceil(FOOTER_BYTES_PER_CHUNK * self.leaves.len().max(1));
+        fitting.min(MOST_ROW_GROUPS)
     }
 
     pub(super) fn for_schema(metadata: &TableMetadata, schema: &Schema) -> Result<Self> {

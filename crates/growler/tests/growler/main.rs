@@ -16,6 +16,7 @@ mod foreign;
 mod geospatial;
 mod index;
 mod inspect;
+mod large_row_groups;
 mod layers;
 mod layout;
 mod nested;

@@ -36,6 +36,7 @@ pub(crate) use location::{
     Location, absolute, canonical, file_name, is_in, is_same_folder, path_within,
 };
 pub(crate) use new_files::NewFiles;
+pub(crate) use ranges::read_open_file;
 pub(crate) use upload::PART_BYTES;
 pub use upload::Upload;
 

@@ -47,11 +47,13 @@ impl Upload {
 
     /// Adds `bytes` to the end of the file.
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        let whole = bytes.len();
         while self.filling.content_length() + bytes.len() > PART_BYTES {
             self.filling.push(bytes.split_to(PART_BYTES - self.filling.content_length()));
             self.send_part().await?;
         }
-        self.filling.push(bytes);
+        // The rest is copied out of a large buffer, since it would keep all of that in memory.
+        self.filling.push(if whole > PART_BYTES { bytes.to_vec().into() } else { bytes });
         let Some(parts) = &mut self.parts else { return Ok(()) };
         parts.wait_until_at_most(1).await.map_err(|error| describe(error).in_file(&self.location))
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Fields, Int64Type};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use growler_format::manifest::{DataFile, FileFormat};
 use growler_format::{NameMapping, Result, TableMetadata, Transform};
 use growler_plan::FileTask;
@@ -54,7 +54,6 @@ impl CopyReason {
     /// wrote it. If statistics do not rule out dates in Spark's legacy calendar, this reads the
     /// values to look for such dates.
     pub(super) async fn of_conventions(
-        table: &TableOperations,
         file: &ParquetFile,
         conventions: &Conventions,
     ) -> Result<Option<Self>> {
@@ -75,10 +74,10 @@ impl CopyReason {
         let leaves: Vec<usize> =
             (0..schema.num_columns()).filter(|leaf| roots.contains(&root(leaf))).collect();
         for group in file.row_groups() {
-            let mut rows = file.fetch_rows(&group, &leaves).await?;
+            let rows = file.fetch_rows(&group, &leaves).await?;
             let calendar = conventions.calendar.clone();
             let leaves = leaves.clone();
-            let looking = table.runtime().compute(move || {
+            let looking = rows.run(move |rows| {
                 while let Some((batch, _)) = rows.next_batch()? {
                     if calendar.rebase(&batch, &mut leaves.iter().copied())? != batch.columns() {
                         return Ok(true);
@@ -86,7 +85,7 @@ impl CopyReason {
                 }
                 Ok(false)
             });
-            if looking.await? {
+            if looking.await?.0 {
                 return Ok(Some(Self::LegacyCalendar));
             }
         }
@@ -156,19 +155,15 @@ impl Copier {
         let row_groups = stream::iter(file.row_groups())
             .then(move |group| async move { file.fetch_rows(&group, leaves).await });
         let batches = row_groups.map_ok(move |rows| {
-            stream::try_unfold(rows, move |mut rows| {
+            stream::try_unfold(rows, move |rows| {
                 let conversion = conversion.clone();
                 let conventions = conventions.clone();
-                table.runtime().compute(move || match rows.next_batch()? {
-                    Some((stored, at)) => {
-                        let first_row = at.first().map_or(0, |positions| positions.start);
-                        Ok(Some((
-                            conversion.apply(conventions.restore(stored, first_row)?, first_row)?,
-                            rows,
-                        )))
-                    }
-                    None => Ok(None),
-                })
+                let converting = rows.run(move |rows| {
+                    let Some((stored, at)) = rows.next_batch()? else { return Ok(None) };
+                    let first_row = at.first().map_or(0, |positions| positions.start);
+                    conversion.apply(conventions.restore(stored, first_row)?, first_row).map(Some)
+                });
+                converting.map_ok(|(batch, rows)| batch.map(|batch| (batch, rows)))
             })
         });
         writer.write_all(batches.try_flatten().boxed()).await

@@ -74,7 +74,7 @@ impl Footer {
         let metadata = parquet.metadata.clone();
         let version = table.metadata().format_version();
         let conventions = Conventions::of(metadata.metadata())?;
-        let convention_reason = CopyReason::of_conventions(&table, &parquet, &conventions).await?;
+        let convention_reason = CopyReason::of_conventions(&parquet, &conventions).await?;
         if !reading.truncate_nanos && !reading.is_adopted {
             check_int96_has_no_nanos(&table, &parquet).await?;
         }
@@ -113,7 +113,7 @@ impl Footer {
         for (position, leaf) in leaves.into_iter().enumerate().filter(|_| measures) {
             let metrics = &mut footer.file.columns[position];
             if lacks_bounds(metrics) {
-                *metrics = measure(&table, &parquet, metrics.clone(), leaf.ty).await?;
+                *metrics = measure(&parquet, metrics.clone(), leaf.ty).await?;
             }
         }
         Ok(footer)
@@ -270,23 +270,18 @@ fn in_unit_of(bound: Vec<u8>, stored: &A, ty: &T) -> Option<Vec<u8>> {
 }
 
 /// Computes the counts and bounds of one column by reading its values.
-async fn measure(
-    table: &TableOperations,
-    file: &ParquetFile,
-    mut metrics: ColumnMetrics,
-    ty: T,
-) -> Result<ColumnMetrics> {
+async fn measure(file: &ParquetFile, mut metrics: ColumnMetrics, ty: T) -> Result<ColumnMetrics> {
     let mut tally = Tally::default();
     for group in file.row_groups() {
-        let mut rows = file.fetch_rows(&group, &[metrics.field_id as usize]).await?;
+        let rows = file.fetch_rows(&group, &[metrics.field_id as usize]).await?;
         let ty = ty.clone();
-        let counting = table.runtime().compute(move || {
+        let counting = rows.run(move |rows| {
             while let Some((batch, _)) = rows.next_batch()? {
                 tally.add(&convert(&only_leaf(&batch)?, &ty, true)?);
             }
             Ok(tally)
         });
-        tally = counting.await?;
+        (tally, _) = counting.await?;
     }
     tally.store(&ty, &mut metrics);
     Ok(metrics)

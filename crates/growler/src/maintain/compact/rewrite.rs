@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use growler_format::manifest::FileFormat;
 use growler_format::{Error, FieldPath, Result, Schema, reserved};
@@ -59,10 +60,10 @@ impl Rewriter<'_> {
         };
         // Collect every result, even after a failure. A job that was cancelled midway could still
         // create a file after the caller has removed the new files.
-        let rewrites: Vec<BoxFuture<'_, Result<Option<Written>>>> =
-            jobs.iter().map(|job| rewrite(job).boxed()).collect();
+        let rewrites: BoxStream<'_, BoxFuture<'_, Result<Option<Written>>>> =
+            stream::iter(jobs).map(|job| rewrite(job).boxed()).boxed();
         let at_once = self.table.runtime().threads() + WAITING_JOBS;
-        let results: Vec<_> = stream::iter(rewrites).buffer_unordered(at_once).collect().await;
+        let results: Vec<_> = rewrites.buffer_unordered(at_once).boxed().collect().await;
         let mut outcome = Ok(());
         for result in results {
             match result {

@@ -15,7 +15,7 @@ use growler_plan::FileTask;
 use super::Compact;
 use super::bounds::{Region, destination};
 use super::economy::{FEWEST_FILES_SAVED, MANY_DELETE_FILES};
-use super::names::{Clustering, Layer};
+use super::names::{Clustering, Layer, is_compacted};
 use super::snapshot_files::deletes_of;
 use crate::curves::cluster_keys;
 use crate::write::{Settings, sort_order_id};
@@ -87,6 +87,8 @@ pub(super) struct Criteria {
     /// The size above which a file is split: 1.8 times the target size, plus an allowance for the
     /// footer.
     oversize_bytes: u64,
+    /// The number of row groups at which the writer ends a file under the run's memory budget.
+    most_row_groups: usize,
     sort_order_id: i32,
     deleted_share: f64,
     rewrites_all: bool,
@@ -104,14 +106,15 @@ impl Criteria {
     ) -> Result<Self> {
         let keys = cluster_keys(&metadata)?;
         let curve = metadata.get(CLUSTER_CURVE)?;
-        let target_bytes =
-            request.target_bytes.unwrap_or(Settings::new(&metadata)?.target_file_bytes as u64);
+        let settings = Settings::new(&metadata)?;
+        let target_bytes = request.target_bytes.unwrap_or(settings.target_file_bytes as u64);
         let usual = usual_group_bytes(!keys.is_empty(), target_bytes);
         let footer_bytes = 1024 * metadata.schema().columns().len() as u64;
         Ok(Self {
             clustering: (!keys.is_empty()).then(|| Clustering::new(keys, curve)),
             group_bytes: request.group_bytes.unwrap_or(usual),
             oversize_bytes: (target_bytes / 5).saturating_mul(9).saturating_add(footer_bytes),
+            most_row_groups: settings.most_row_groups(request.options.memory),
             sort_order_id: sort_order_id(metadata.sort_order()),
             deleted_share: request.deleted_share,
             rewrites_all: request.rewrites_all,
@@ -248,17 +251,25 @@ impl Criteria {
                 && rows.iter().sum::<f64>() >= self.deleted_share * file.rows() as f64)
     }
 
-    /// Moves the small files of `rest` (under 3/4 of the target size) to `picked`.
+    /// Whether the file is under 3/4 of the target size. A compacted file that has all the row groups
+    /// that the budget allows is not small, since rewriting it would make it no larger.
+    fn is_small(&self, input: &InputFile) -> bool {
+        let file = input.task.file();
+        let is_full = is_compacted(&file.path) && file.split_offsets.len() >= self.most_row_groups;
+        input.bytes() < self.target_bytes / 4 * 3 && !is_full
+    }
+
+    /// Moves the small files of `rest` to `picked`.
     ///
     /// Going from the smallest up, a small file qualifies if it has at most `tiny` bytes.
     /// It also qualifies if it is at most four times the total size of `picked` and the smaller
     /// files. All files up to the last qualifying one are moved. Larger files stay, because every
     /// run on a growing table would otherwise copy them just to add a few rows.
     fn take_small(&self, rest: &mut Vec<InputFile>, picked: &mut Vec<InputFile>, tiny: u64) {
-        rest.sort_by_key(InputFile::bytes);
+        rest.sort_by_cached_key(|file| (!self.is_small(file), file.bytes()));
         let mut below = bytes(&*picked);
         let mut count = 0;
-        let small = rest.iter().take_while(|file| file.bytes() < self.target_bytes / 4 * 3);
+        let small = rest.iter().take_while(|file| self.is_small(file));
         for (position, file) in small.enumerate() {
             if file.bytes() <= tiny.max(below.saturating_mul(4)) {
                 count = position + 1;

@@ -1,8 +1,8 @@
 //! Decoding a wide and short row group a few columns at a time.
 //!
 //! A column's decoder holds its dictionary and a page. With thousands of short columns, that is more
-//! memory than all the rows take. So the columns are divided into bands, and only one band has
-//! decoders at a time. Each pass over the bands decodes the next stretch of rows.
+//! memory than all the rows take. So the columns are divided into bands, and each thread has the
+//! decoders of only one band at a time. Each pass over the bands decodes the next stretch of rows.
 
 use std::sync::Arc;
 
@@ -11,17 +11,18 @@ use arrow::datatypes::{FieldRef, Schema};
 use growler_format::{Error, Result};
 use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use parquet::file::reader::ChunkReader;
+use rayon::prelude::*;
 
 use super::group::RowGroupDecoders;
 use crate::io::failure::WithKind;
 
 /// With fewer columns, their decoders take too little memory to matter.
 pub(super) const FEWEST_COLUMNS: usize = 2048;
-const BANDS: usize = 16;
+const BANDS: usize = 32;
 /// Each pass decompresses the same pages again, so there may be only a few.
 const MOST_PASSES: usize = 4;
 /// How many batches a pass decodes. Many more would take as much memory as the decoders.
-const BATCHES_PER_PASS: std::ops::RangeInclusive<usize> = 4..=16;
+const BATCHES_PER_PASS: std::ops::RangeInclusive<usize> = 2..=16;
 
 /// Returns how many of a row group's `batches` each pass decodes, or `None` if it has too many to
 /// be decoded in bands.
@@ -64,11 +65,19 @@ fn pass<R: ChunkReader + 'static>(
     selection: Option<RowSelection>,
     most_batches: usize,
 ) -> Result<Vec<RecordBatch>> {
+    let decode = |band: &Vec<usize>| -> Result<Vec<RecordBatch>> {
+        let parts = decoders.start(band, selection.clone())?.take(most_batches);
+        parts.map(|part| shrunk(part?)).collect()
+    };
+    // Outside a thread pool, `rayon` would start one of its own, on all cores.
+    let decoded: Result<Vec<_>> = match rayon::current_thread_index() {
+        Some(_) => bands.par_iter().map(decode).collect(),
+        None => bands.iter().map(decode).collect(),
+    };
+
     let mut fields: Vec<FieldRef> = Vec::new();
     let mut batches: Vec<Vec<ArrayRef>> = Vec::new();
-    for band in bands {
-        let parts = decoders.start(band, selection.clone())?.take(most_batches);
-        let parts: Vec<RecordBatch> = parts.collect::<Result<_>>()?;
+    for parts in decoded? {
         let Some(first) = parts.first() else { return Err(uneven()) };
         if fields.is_empty() {
             batches.resize_with(parts.len(), Vec::new);
@@ -77,14 +86,18 @@ fn pass<R: ChunkReader + 'static>(
         }
         fields.extend(first.schema_ref().fields().iter().cloned());
         for (columns, part) in batches.iter_mut().zip(parts) {
-            let (_, mut arrays, _) = part.into_parts();
-            // The decoder's buffers can be twice the size of their values.
-            arrays.iter_mut().for_each(Array::shrink_to_fit);
-            columns.append(&mut arrays);
+            columns.append(&mut part.into_parts().1);
         }
     }
     let schema = Arc::new(Schema::new(fields));
     batches.into_iter().map(|it| RecordBatch::try_new(schema.clone(), it).or_corrupt()).collect()
+}
+
+/// The decoder's buffers can be twice the size of their values.
+fn shrunk(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, mut arrays, _) = batch.into_parts();
+    arrays.iter_mut().for_each(Array::shrink_to_fit);
+    RecordBatch::try_new(schema, arrays).or_corrupt()
 }
 
 fn uneven() -> Error {

@@ -1,7 +1,6 @@
 //! Starting the `parquet` crate's decoders on the checked pages of one row group.
 
-use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
@@ -20,7 +19,7 @@ use parquet::schema::types::SchemaDescriptor;
 use rayon::iter::Either;
 
 use super::chunk::CheckedPages;
-use super::sizes::{Lengths, column_size};
+use super::sizes::{Lengths, column_size, longest_indexed_mean};
 use super::{bands, footer_value, maps};
 use crate::batch::{BatchLimit, ColumnSize};
 use crate::io::failure::WithKind;
@@ -45,7 +44,7 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
         group,
         skips_rows: selection.is_some(),
         batch_rows: 1,
-        begun: RefCell::default(),
+        begun: Mutex::default(),
     };
     let measure = |leaf: &usize| decoders.measure(*leaf, limit, may_reread, !is_wide);
     let sizes = leaves.iter().map(measure).collect::<ParquetResult<Vec<_>>>().or_corrupt()?;
@@ -69,7 +68,7 @@ pub(super) struct RowGroupDecoders<R> {
     pub(super) batch_rows: usize,
     /// The page readers that `measure` opened to look at dictionaries, by leaf column. The decoder
     /// reuses them.
-    begun: RefCell<HashMap<usize, Box<dyn PageReader>>>,
+    begun: Mutex<HashMap<usize, Box<dyn PageReader>>>,
 }
 
 impl<R: ChunkReader + 'static> RowGroupDecoders<R> {
@@ -79,6 +78,10 @@ impl<R: ChunkReader + 'static> RowGroupDecoders<R> {
 
     pub(super) fn rows(&self) -> usize {
         self.row_group().num_rows() as usize
+    }
+
+    fn begun(&self) -> MutexGuard<'_, HashMap<usize, Box<dyn PageReader>>> {
+        self.begun.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn row_group(&self) -> &RowGroupMetaData {
@@ -103,12 +106,15 @@ impl<R: ChunkReader + 'static> RowGroupDecoders<R> {
         let mut pages = self.pages(leaf)?;
         let lengths = pages.peek_dictionary()?.map(Lengths::of).unwrap_or_default();
         if keeps_dictionary {
-            self.begun.borrow_mut().insert(leaf, Box::new(pages));
+            self.begun().insert(leaf, Box::new(pages));
         }
         let mut size = column_size(chunk, lengths);
         // Long values may bunch in a few pages, which the chunk's averages do not show.
-        if may_reread && chunk.uncompressed_size() as u64 > limit.bytes as u64 {
-            let longest = CheckedPages::longest_mean(self.file.clone(), self.row_group(), leaf)?;
+        if chunk.uncompressed_size() as u64 > limit.bytes as u64 {
+            let longest = match may_reread {
+                true => CheckedPages::longest_mean(self.file.clone(), self.row_group(), leaf)?,
+                false => longest_indexed_mean(self.metadata(), self.group, leaf).unwrap_or(0),
+            };
             size.longest = size.longest.max(longest);
         }
         Ok(size)
@@ -163,7 +169,7 @@ impl<R: ChunkReader + 'static> RowGroups for RowGroupDecoders<R> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let pages = match self.begun.borrow_mut().remove(&leaf) {
+        let pages = match self.begun().remove(&leaf) {
             Some(begun) => begun,
             None => Box::new(self.pages(leaf)?),
         };

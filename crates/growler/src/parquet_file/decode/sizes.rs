@@ -4,7 +4,7 @@
 
 use parquet::basic::Type as Physical;
 use parquet::column::page::Page;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use crate::batch::ColumnSize;
 
@@ -62,6 +62,29 @@ pub(super) fn column_size(chunk: &ColumnChunkMetaData, lengths: Lengths) -> Colu
         most_text: chunk.unencoded_byte_array_data_bytes().map(unsigned),
         longest: lengths.longest,
     }
+}
+
+/// Estimates the most bytes per value that any page of a column chunk has, if the page index is
+/// loaded. Older writers give only a page's stored size, which is then scaled like the chunk's.
+pub(super) fn longest_indexed_mean(
+    parquet: &ParquetMetaData,
+    group: usize,
+    leaf: usize,
+) -> Option<u64> {
+    let index = parquet.offset_index()?.get(group)?.get(leaf)?;
+    let (rows, chunk) =
+        (parquet.row_group(group).num_rows(), parquet.row_group(group).column(leaf));
+    let values_per_row = unsigned(chunk.num_values()).div_ceil(unsigned(rows).max(1));
+    let inflation = unsigned(chunk.uncompressed_size()) / unsigned(chunk.compressed_size()).max(1);
+    let pages = index.page_locations();
+    let means = pages.iter().enumerate().map(|(at, page)| {
+        let end = pages.get(at + 1).map_or(rows, |next| next.first_row_index);
+        let recorded = index.unencoded_byte_array_data_bytes().and_then(|sizes| sizes.get(at));
+        let scaled = unsigned(page.compressed_page_size.into()).saturating_mul(inflation.max(1));
+        let values = unsigned(end - page.first_row_index).saturating_mul(values_per_row);
+        recorded.map_or(scaled, |bytes| unsigned(*bytes)) / values.max(1)
+    });
+    means.max()
 }
 
 fn unsigned(count: i64) -> u64 {

@@ -16,13 +16,14 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::FileFormat;
 use growler_format::{Error, Result};
 use growler_plan::{FileTask, Predicate, Verdict};
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use roaring::RoaringTreemap;
 
 use self::rows::TaskRows;
 use super::ahead::{DECODER_BYTES, Decoding, Part};
+use super::decoder::RowDecoder;
 use super::fetched::FetchedPages;
-use super::file::{ParquetFile, RowDecoder, RowGroupRows};
+use super::file::{ParquetFile, RowGroupRows};
 use super::prune::Pruner;
 use super::{ChosenRows, ReadState};
 use crate::io::failure::catch_panics;
@@ -33,6 +34,8 @@ use crate::parquet_file::footer::row_group_start;
 /// only the pages that may match can save most of a file's bytes, but takes two more requests, one
 /// after the other. In a read of very few files, those requests take most of the time.
 const FILTERED_FILES_FETCHED_WHOLE: usize = 2;
+/// The size at which most writers end a page.
+const PAGE_BYTES: u64 = 1 << 20;
 
 /// Opens a task's file, and returns its parts that may hold a match.
 pub(super) async fn open(state: Arc<ReadState>, rows: ChosenRows) -> Result<Vec<Part>> {
@@ -73,6 +76,10 @@ impl TaskReader {
         let rows = TaskRows::new(state, task, file.metadata.schema().fields(), deletes)?;
         let mut reader = Self { leaves: rows.file_columns.leaves(rows.needed()), rows, file };
         let row_groups = reader.choose_rows(positions.as_deref()).await?;
+        // Only the page index shows where long values bunch in a row group that is fetched in pieces.
+        if row_groups.iter().any(|rows| reader.is_fetched_in_pieces(rows)) {
+            reader.file.load_page_index().await?;
+        }
         reader.keep_dictionaries(&row_groups);
         let reader = Arc::new(reader);
         let part =
@@ -80,13 +87,26 @@ impl TaskReader {
         Ok(row_groups.into_iter().map(part).collect())
     }
 
+    /// Adds up `bytes` over the column chunks that hold `rows`.
+    fn total(&self, rows: &RowGroupRows, bytes: impl Fn(&ColumnChunkMetaData) -> u64) -> u64 {
+        let group = self.file.parquet().row_group(rows.index);
+        self.leaves.iter().map(|leaf| bytes(group.column(*leaf))).fold(0, u64::saturating_add)
+    }
+
+    fn is_fetched_in_pieces(&self, rows: &RowGroupRows) -> bool {
+        let ReadState { context, ahead, .. } = &*self.rows.state;
+        self.total(rows, |chunk| chunk.compressed_size() as u64) > ahead.fetched_bytes
+            && !context.storage().is_local(&self.rows.task.file().path)
+    }
+
     /// Estimates the most memory that reading `rows` takes at one time.
     fn memory(&self, rows: &RowGroupRows) -> u64 {
-        let group = self.file.parquet().row_group(rows.index);
-        let chunks = || self.leaves.iter().map(|leaf| group.column(*leaf));
-        let decoded = chunks().map(decoded_bytes).fold(0, u64::saturating_add);
-        let stored = chunks().map(|chunk| chunk.compressed_size() as u64 + DECODER_BYTES);
-        stored.fold(self.rows.state.ahead.held_of(decoded), u64::saturating_add)
+        let decoded = self.total(rows, decoded_bytes);
+        let stored = self.total(rows, |chunk| chunk.compressed_size() as u64);
+        let ahead = self.rows.state.ahead;
+        let columns = self.leaves.len() as u64;
+        let fetched = stored.min(ahead.fetched_bytes + columns * PAGE_BYTES);
+        fetched + columns * DECODER_BYTES + ahead.held_of(decoded)
     }
 
     async fn choose_rows(
@@ -99,7 +119,6 @@ impl TaskReader {
             &self.rows.file_columns,
         );
         let mut chosen = Vec::new();
-        let mut has_page_index = false;
         for mut rows in self.file.row_groups() {
             if !self.owns(self.file.parquet().row_group(rows.index)) {
                 continue;
@@ -116,15 +135,13 @@ impl TaskReader {
                     by_bloom_filter = true;
                 }
                 Verdict::Some => {
-                    if !std::mem::replace(&mut has_page_index, true) {
-                        self.file.load_page_index().await?;
-                    }
+                    self.file.load_page_index().await?;
                     pruner.by_pages(&self.file, &mut rows);
                 }
             }
             if let Some(positions) = positions {
                 rows.keep_only(positions);
-                if rows.count() > 0 && !std::mem::replace(&mut has_page_index, true) {
+                if rows.count() > 0 {
                     self.file.load_page_index().await?;
                 }
             }
@@ -154,9 +171,9 @@ impl TaskReader {
         let fetching = async {
             let mut fetched = FetchedPages::default();
             self.prefilter(&mut rows, &mut fetched).await?;
-            let batches = self.rows.state.batches();
+            let limits = self.rows.state.limits();
             let decoder =
-                self.file.fetch_more_rows(&rows, &self.leaves, batches, &mut fetched).await?;
+                self.file.fetch_more_rows(&rows, &self.leaves, limits, &mut fetched).await?;
             Ok((decoder, fetched.bytes()))
         };
         let (decoder, fetched) =
@@ -188,10 +205,10 @@ impl TaskReader {
     /// rows left.
     async fn decode(
         self: Arc<Self>,
-        mut decoder: RowDecoder,
+        decoder: RowDecoder,
     ) -> Result<(Vec<RecordBatch>, Option<RowDecoder>)> {
         let reader = self.clone();
-        let decoding = self.rows.state.context.runtime().compute(move || {
+        let decoding = decoder.run(move |decoder| {
             let mut batches = Vec::new();
             let mut bytes = 0;
             while bytes <= reader.rows.state.ahead.bytes_per_part
@@ -203,9 +220,10 @@ impl TaskReader {
                 bytes += batch.get_array_memory_size();
                 batches.push(batch);
             }
-            Ok((batches, (!decoder.is_done()).then_some(decoder)))
+            Ok(batches)
         });
-        decoding.await.map_err(|error| self.rows.blame(error))
+        let (batches, decoder) = decoding.await.map_err(|error| self.rows.blame(error))?;
+        Ok((batches, (!decoder.is_done()).then_some(decoder)))
     }
 }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use growler_format::Result;
 
 use super::TaskReader;
+use crate::read::decoder::RowDecoder;
 use crate::read::fetched::FetchedPages;
-use crate::read::file::{RowDecoder, RowGroupRows};
+use crate::read::file::RowGroupRows;
 
 /// Prefiltering costs a second storage request, which is not worthwhile for fewer rows than this.
 const FEWEST_ROWS: u64 = 8192;
@@ -35,11 +36,9 @@ impl TaskReader {
             return Ok(());
         }
         let decoder =
-            self.file.fetch_more_rows(rows, &leaves, self.rows.state.batches(), fetched).await?;
+            self.file.fetch_more_rows(rows, &leaves, self.rows.state.limits(), fetched).await?;
         let reader = self.clone();
-        let looking =
-            self.rows.state.context.runtime().compute(move || reader.few_matches(decoder));
-        if let Some(matches) = looking.await? {
+        if let (Some(matches), _) = decoder.run(move |it| reader.few_matches(it)).await? {
             let in_group = |position: u64| (position - rows.first_row) as usize;
             rows.ranges =
                 matches.into_iter().map(|span| in_group(span.start)..in_group(span.end)).collect();
@@ -49,7 +48,7 @@ impl TaskReader {
     }
 
     /// Returns the positions of the matching rows, or `None` as soon as too many rows match.
-    fn few_matches(&self, mut decoder: RowDecoder) -> Result<Option<Vec<Range<u64>>>> {
+    fn few_matches(&self, decoder: &mut RowDecoder) -> Result<Option<Vec<Range<u64>>>> {
         let mut matches: Vec<Range<u64>> = Vec::new();
         let mut found = 0;
         let mut seen = 0;

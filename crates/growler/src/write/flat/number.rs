@@ -2,9 +2,10 @@
 //! `f32` and `f64`.
 
 use arrow::datatypes::ArrowNativeType;
+use parquet::data_type::AsBytes;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-pub(super) trait Number: ArrowNativeType {
+pub(super) trait Number: ArrowNativeType + AsBytes {
     const LOWEST: Self;
     const HIGHEST: Self;
     /// The values to write when a lower bound or an upper bound is zero. For floats, Parquet asks

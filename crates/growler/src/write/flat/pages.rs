@@ -2,66 +2,149 @@
 //! page index.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
-use arrow::datatypes::ToByteSlice;
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::NullBuffer;
 use bytes::Bytes;
 use growler_format::Result;
 use parquet::basic::{BoundaryOrder, Compression, Encoding, EncodingMask};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
+use parquet::data_type::AsBytes;
 use parquet::file::metadata::{
     ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
 };
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::file::statistics::ValueStatistics;
+use parquet::file::properties::WriterProperties;
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
 
-use super::number::{Extremes, Number};
+use super::hybrid;
 use crate::io::failure::WithKind;
 
 const HEADER_BYTES: usize = 32;
+/// The most memory that a thread keeps for compressing pages, however long a value it has met.
+const KEPT_BYTES: usize = 4 << 20;
 
 thread_local! {
     static ZSTD: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
 }
 
-/// A column's finished pages. The dictionary page must come first in the file, so the data pages
-/// wait here until the dictionary is complete.
-pub(super) struct Pages<N> {
+/// A column's pages, whose bounds are of type `B`. The dictionary page must come first in the file,
+/// so the data pages wait here until the dictionary is complete.
+pub(super) struct Pages<B> {
     column: ColumnDescPtr,
     compression: Compression,
+    rows_per_page: usize,
+    /// Which rows of the unfinished page are not null.
+    present: BooleanBufferBuilder,
     pages: Vec<CompressedPage>,
-    contents: Vec<Contents<N>>,
+    contents: Vec<Contents<B>>,
     bytes: usize,
 }
 
-struct Contents<N> {
+struct Contents<B> {
     rows: usize,
     nulls: usize,
-    extremes: Extremes<N>,
+    bounds: Option<[B; 2]>,
+    /// For text or bytes, the total length of the values. Readers size their batches by it.
+    unencoded_bytes: Option<i64>,
 }
 
-impl<N: Number> Pages<N> {
-    pub(super) fn new(column: ColumnDescPtr, compression: Compression) -> Self {
-        Self { column, compression, pages: Vec::new(), contents: Vec::new(), bytes: 0 }
+/// A page's values, without its nulls.
+pub(super) enum Values<'a> {
+    Plain(&'a [u8]),
+    /// Positions in a dictionary that has `entries` values.
+    Indices {
+        indices: &'a [u32],
+        entries: usize,
+    },
+}
+
+impl Values<'_> {
+    /// Estimates the size of the values once they are encoded, before compression.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Plain(bytes) => bytes.len(),
+            Self::Indices { indices, entries } => indices.len() * hybrid::bit_width(*entries) / 8,
+        }
+    }
+}
+
+impl<B: PartialOrd + AsBytes> Pages<B> {
+    /// `value_bytes` is the least that a value takes in the plain encoding.
+    pub(super) fn new(
+        column: ColumnDescPtr,
+        properties: &WriterProperties,
+        value_bytes: usize,
+    ) -> Self {
+        let fitting = properties.data_page_size_limit() / value_bytes;
+        Self {
+            compression: properties.compression(column.path()),
+            column,
+            rows_per_page: properties.data_page_row_count_limit().min(fitting).clamp(1, 1 << 24),
+            present: BooleanBufferBuilder::new(0),
+            pages: Vec::new(),
+            contents: Vec::new(),
+            bytes: 0,
+        }
     }
 
+    /// The size of the finished pages.
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
 
-    pub(super) fn add(
+    /// The number of nulls in the finished pages.
+    pub(super) fn nulls(&self) -> u64 {
+        self.contents.iter().map(|page| page.nulls as u64).sum()
+    }
+
+    pub(super) fn has_open_page(&self) -> bool {
+        !self.present.is_empty()
+    }
+
+    /// How many more rows fit in the unfinished page.
+    pub(super) fn rows_left(&self) -> usize {
+        self.rows_per_page - self.present.len()
+    }
+
+    /// Adds `rows` of an array that has `nulls`. The caller keeps their values until the page ends.
+    pub(super) fn add_rows(&mut self, nulls: Option<&NullBuffer>, rows: Range<usize>) {
+        match nulls {
+            Some(nulls) => self.present.append_buffer(&nulls.inner().slice(rows.start, rows.len())),
+            None => self.present.append_n(rows.len(), true),
+        }
+    }
+
+    pub(super) fn end_page(
         &mut self,
-        body: &[u8],
-        encoding: Encoding,
-        rows: usize,
-        nulls: usize,
-        extremes: Extremes<N>,
+        values: Values<'_>,
+        bounds: Option<[B; 2]>,
+        unencoded_bytes: Option<usize>,
     ) -> Result<()> {
+        let present = self.present.finish();
+        let rows = present.len();
+        let nulls = rows - present.count_set_bits();
+        let mut body = Vec::with_capacity(rows / 8 + values.bytes() + 64);
+        if self.column.max_def_level() > 0 {
+            hybrid::write_levels(&present, rows - nulls, &mut body);
+        }
+        let encoding = match values {
+            Values::Plain(bytes) => {
+                body.extend_from_slice(bytes);
+                Encoding::PLAIN
+            }
+            Values::Indices { indices, entries } => {
+                hybrid::write_indices(indices, entries, &mut body);
+                Encoding::RLE_DICTIONARY
+            }
+        };
         let page = Page::DataPage {
-            buf: self.compress(body)?,
+            buf: self.compress(&body)?,
             num_values: rows as u32,
             encoding,
             def_level_encoding: Encoding::RLE,
@@ -69,7 +152,8 @@ impl<N: Number> Pages<N> {
             statistics: None,
         };
         self.pages.push(CompressedPage::new(page, body.len()));
-        self.contents.push(Contents { rows, nulls, extremes });
+        let unencoded_bytes = unencoded_bytes.map(|bytes| bytes as i64);
+        self.contents.push(Contents { rows, nulls, bounds, unencoded_bytes });
         Ok(())
     }
 
@@ -81,22 +165,29 @@ impl<N: Number> Pages<N> {
         };
         ZSTD.with_borrow_mut(|(compressor, packed)| {
             compressor.set_compression_level(level)?;
-            packed.clear();
             packed.reserve(zstd::zstd_safe::compress_bound(body.len()));
             self.bytes += HEADER_BYTES + compressor.compress_to_buffer(body, packed)?;
-            Ok(Bytes::copy_from_slice(packed))
+            let page = Bytes::copy_from_slice(packed);
+            packed.clear();
+            packed.shrink_to(KEPT_BYTES);
+            Ok(page)
         })
     }
 
-    pub(super) fn finish(mut self, dictionary: Option<&[N]>) -> Result<(Bytes, ColumnCloseResult)> {
-        if let Some(values) = dictionary {
+    /// Ends the chunk. `dictionary` has its values in the plain encoding, and their number.
+    pub(super) fn finish(
+        mut self,
+        dictionary: Option<(&[u8], usize)>,
+        statistics: Statistics,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        if let Some((values, entries)) = dictionary {
             let page = Page::DictionaryPage {
-                buf: self.compress(values.to_byte_slice())?,
-                num_values: values.len() as u32,
+                buf: self.compress(values)?,
+                num_values: entries as u32,
                 encoding: Encoding::PLAIN,
                 is_sorted: false,
             };
-            self.pages.insert(0, CompressedPage::new(page, size_of_val(values)));
+            self.pages.insert(0, CompressedPage::new(page, values.len()));
         }
         let kinds = self
             .pages
@@ -120,6 +211,7 @@ impl<N: Number> Pages<N> {
         for (page, contents) in data.iter().zip(&self.contents) {
             offsets.append_row_count(contents.rows as i64);
             offsets.append_offset_and_size(page.offset as i64, page.compressed_size as i32);
+            offsets.append_unencoded_byte_array_data_bytes(contents.unencoded_bytes);
         }
         let rows: usize = self.contents.iter().map(|it| it.rows).sum();
         let metadata = ColumnChunkMetaData::builder(self.column.clone())
@@ -131,7 +223,10 @@ impl<N: Number> Pages<N> {
             .set_num_values(rows as i64)
             .set_dictionary_page_offset(dictionary.map(|_| 0))
             .set_data_page_offset(data.first().map_or(0, |page| page.offset as i64))
-            .set_statistics(N::statistics(self.statistics()));
+            .set_unencoded_byte_array_data_bytes(
+                self.contents.iter().map(|it| it.unencoded_bytes).sum(),
+            )
+            .set_statistics(statistics);
         let closed = ColumnCloseResult {
             bytes_written: chunk.len() as u64,
             rows_written: rows as u64,
@@ -143,32 +238,23 @@ impl<N: Number> Pages<N> {
         Ok((chunk, closed))
     }
 
-    fn statistics(&self) -> ValueStatistics<N> {
-        let nulls = self.contents.iter().map(|page| page.nulls as u64).sum();
-        let bounds =
-            self.contents.iter().fold(Extremes::NONE, |all, page| all.join(page.extremes)).bounds();
-        let [least, greatest] = [0, 1].map(|side| bounds.map(|bounds| bounds[side]));
-        ValueStatistics::new(least, greatest, None, Some(nulls), false)
-            .with_backwards_compatible_min_max(true)
-    }
-
     /// Builds the column index. Returns `None` if some page has non-null values and they are all
     /// NaN. That page has no bounds, and the index requires bounds for it.
     fn column_index(&self) -> Result<Option<ColumnIndexMetaData>> {
         let mut index = ColumnIndexBuilder::new(self.column.physical_type());
         let mut all_bounds = Vec::new();
         for page in &self.contents {
-            let bounds = page.extremes.bounds();
+            let bounds = page.bounds.as_ref();
             if bounds.is_none() && page.nulls < page.rows {
                 return Ok(None);
             }
             let [least, greatest] = bounds.map_or_else(Default::default, |pair| {
-                pair.map(|bound| bound.to_byte_slice().to_vec())
+                pair.each_ref().map(|bound| bound.as_bytes().to_vec())
             });
             index.append(bounds.is_none(), least, greatest, page.nulls as i64);
             all_bounds.extend(bounds);
         }
-        let rise = |a: &[N; 2], b: &[N; 2]| a[0] <= b[0] && a[1] <= b[1];
+        let rise = |a: &&[B; 2], b: &&[B; 2]| a[0] <= b[0] && a[1] <= b[1];
         index.set_boundary_order(if all_bounds.is_sorted_by(rise) {
             BoundaryOrder::ASCENDING
         } else if all_bounds.is_sorted_by(|a, b| rise(b, a)) {

@@ -11,14 +11,14 @@ const VACANT: u32 = u32::MAX;
 const SLOTS_PER_VALUE: [usize; 2] = [16, 4];
 const SPARSE_SLOTS: usize = 1 << 13;
 
-pub(super) struct Dictionary<N> {
+pub(super) struct NumberDictionary<N> {
     values: Vec<N>,
     /// The hash table, with open addressing. Each slot holds a position in `values`, or `VACANT`.
     /// The length is a power of two.
     slots: Vec<u32>,
 }
 
-impl<N: Number> Dictionary<N> {
+impl<N: Number> NumberDictionary<N> {
     pub(super) fn new() -> Self {
         Self { values: Vec::new(), slots: vec![VACANT; 512] }
     }
