@@ -18,7 +18,7 @@ use parquet::file::reader::ChunkReader;
 use super::annotations::with_annotations;
 use super::conventions::Conventions;
 use super::decode::{
-    Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units,
+    Int96Needs, Rereading, check_footer, column_pages, decode_row_group, with_int96_units,
     with_only_byte_dictionaries, without_foreign_fields, without_zero_offsets,
 };
 use super::embedded_schema::with_arrow_types;
@@ -57,7 +57,7 @@ pub struct ParquetInput {
     /// The name of an INT96 column that has both nanoseconds and years outside 1677 to 2262. No
     /// unit holds both, so the column is decoded as microseconds and loses its nanoseconds.
     floored_column: Option<String>,
-    may_reread: bool,
+    rereading: Rereading,
 }
 
 impl ParquetInput {
@@ -68,7 +68,7 @@ impl ParquetInput {
             let (metadata, floored_column) =
                 choose_int96_units(file, metadata).map_err(unreadable)?;
             let conventions = Conventions::of(metadata.metadata())?;
-            Ok(Self { metadata, conventions, floored_column, may_reread: true })
+            Ok(Self { metadata, conventions, floored_column, rereading: Rereading::Sparingly })
         })?
     }
 
@@ -77,7 +77,7 @@ impl ParquetInput {
     /// values bunch together.
     #[must_use]
     pub fn in_one_pass(self) -> Self {
-        Self { may_reread: false, ..self }
+        Self { rereading: Rereading::Never, ..self }
     }
 
     /// The schema of the batches, with extension types for variants and geospatial values.
@@ -118,7 +118,7 @@ impl ParquetInput {
         let rows = group.num_rows();
         let all = Vec::from_iter(0..group.num_columns());
         let reader = catch_panic(|| {
-            decode_row_group(file, &self.metadata, index, all, None, BATCHES, self.may_reread)
+            decode_row_group(file, &self.metadata, index, all, None, BATCHES, self.rereading)
         });
         let mut reader = Some(reader?.map_err(unreadable)?);
 

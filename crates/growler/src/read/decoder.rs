@@ -19,7 +19,7 @@ use super::streamed::{Source, StreamedPages};
 use crate::batch::BatchLimit;
 use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
-use crate::parquet_file::decode::decode_row_group;
+use crate::parquet_file::decode::{Rereading, decode_row_group};
 
 const USUAL_LIMITS: Limits =
     Limits { batches: BatchLimit { rows: 32 << 10, bytes: 4 << 20 }, fetched_bytes: 16 << 20 };
@@ -83,7 +83,10 @@ impl ParquetFile {
         // they are dropped.
         let decoded = selection.as_ref().map_or(total, |it| decoded_rows(it).row_count());
         limit.bytes /= (decoded / rows.count() as usize).max(1);
-        let chosen = Chosen { group: rows.index, leaves: leaves.to_vec(), selection, limit };
+        let is_tight = fetched_bytes < USUAL_LIMITS.fetched_bytes;
+        let rereading = if is_tight { Rereading::Freely } else { Rereading::Sparingly };
+        let mut chosen =
+            Chosen { group: rows.index, leaves: leaves.to_vec(), selection, limit, rereading };
 
         let wanted = page_ranges(self.parquet(), rows.index, leaves, chosen.selection.as_ref());
         let lacking = fetched.lacking(&wanted);
@@ -91,19 +94,19 @@ impl ParquetFile {
             && let Some(source) = self.source(&chosen, fetched_bytes).await?
         {
             fetched.streamed_bytes += total_bytes(&lacking);
-            let is_local = matches!(source, Source::Local(_));
-            if !is_local {
+            if let Source::Remote(_) = source {
+                chosen.rereading = Rereading::Never;
                 // A decoder that waits for a store gets a thread of its own, so that it never holds
                 // up the work of the pool.
                 decoder.runtime = Runtime::new(Some(1))?;
             }
             let pages = StreamedPages::new(source, self.bytes.size);
-            decoder.reader = Some(self.reader(pages.clone(), chosen, is_local));
+            decoder.reader = Some(self.reader(pages.clone(), chosen));
             decoder.streamed = Some((pages, self.bytes.clone()));
         } else {
             let parts = self.fetch(&lacking).await?;
             fetched.add(lacking, parts);
-            decoder.reader = Some(self.reader(fetched.clone(), chosen, true));
+            decoder.reader = Some(self.reader(fetched.clone(), chosen));
         }
         Ok(decoder)
     }
@@ -129,18 +132,13 @@ impl ParquetFile {
         self.bytes.check_is_unchanged().await.and(source)
     }
 
-    fn reader(
-        &self,
-        pages: impl ChunkReader + 'static,
-        chosen: Chosen,
-        may_reread: bool,
-    ) -> Reader {
-        let Chosen { group, leaves, selection, limit } = chosen;
+    fn reader(&self, pages: impl ChunkReader + 'static, chosen: Chosen) -> Reader {
+        let Chosen { group, leaves, selection, limit, rereading } = chosen;
         let metadata = self.metadata.clone();
         // Create the decoder lazily, on the thread that decodes, since creating it decompresses
         // dictionaries.
         let starting = std::iter::once_with(move || {
-            decode_row_group(pages.into(), &metadata, group, leaves, selection, limit, may_reread)
+            decode_row_group(pages.into(), &metadata, group, leaves, selection, limit, rereading)
         });
         Box::new(starting.flat_map(|started| match started {
             Ok(batches) => Either::Left(batches),
@@ -149,12 +147,13 @@ impl ParquetFile {
     }
 }
 
-/// What to decode of a file, and in batches of what size.
+/// What to decode of a file, and how.
 struct Chosen {
     group: usize,
     leaves: Vec<usize>,
     selection: Option<RowSelection>,
     limit: BatchLimit,
+    rereading: Rereading,
 }
 
 impl RowDecoder {

@@ -1,10 +1,9 @@
 //! Adding a CRC-32 checksum to each Parquet page. The `parquet` crate verifies page checksums, but
 //! cannot write them.
 
-use bytes::Bytes;
 use growler_format::{Error, Result};
-use parquet::column::writer::ColumnCloseResult;
 
+use super::columns::EncodedChunk;
 use crate::io::failure::WithKind;
 use crate::parquet_file::varint::{take_next_i32, write_next_i32};
 
@@ -14,10 +13,7 @@ const ONE_ID: u8 = 0x10;
 const MOST_ADDED_BYTES: usize = 6;
 
 /// Adds a checksum to each page of a column chunk, and updates the sizes and offsets in `closed`.
-pub(super) fn with_checksums(
-    chunk: &[u8],
-    mut closed: ColumnCloseResult,
-) -> Result<(Bytes, ColumnCloseResult)> {
+pub(super) fn with_checksums((chunk, mut closed): EncodedChunk) -> Result<EncodedChunk> {
     let pages = &mut closed.offset_index.as_mut().ok_or_else(unexpected)?.page_locations;
     let data_bytes: usize = pages.iter().map(|page| page.compressed_page_size as usize).sum();
     let (dictionary, mut data) = (chunk.len().checked_sub(data_bytes))

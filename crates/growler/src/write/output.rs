@@ -17,7 +17,8 @@ use crate::io::failure::WithKind;
 use crate::parquet_file::fits_in_footer;
 
 const ROW_GROUP_ROWS: usize = 1 << 20;
-const ROW_GROUP_BYTES: usize = 64 << 20;
+const ROW_GROUP_BYTES: usize = 32 << 20;
+const ENCODER_BYTES: usize = 64 << 20;
 
 /// Encodes batches as a zstd-compressed Parquet file that belongs to no table. Most programs want
 /// the crate `growler-files`, which is built on this type.
@@ -52,7 +53,7 @@ impl ParquetOutput {
             add_encoded_arrow_schema_to_metadata(&schema, &mut properties);
         }
         let properties = Arc::new(properties);
-        let writers = RowGroupWriters::new(&stored, &schema, properties.clone(), ROW_GROUP_BYTES)?;
+        let writers = RowGroupWriters::new(&stored, &schema, properties.clone(), ENCODER_BYTES)?;
         let file = SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), properties);
         let file = file.or_invalid()?;
         Ok(Self { schema, file, writers: writers.into(), open: None, open_rows: 0 })
@@ -67,7 +68,7 @@ impl ParquetOutput {
             &options,
         );
         let blocks = in_blocks(batch.or_invalid()?, self.schema.fields().len());
-        let room = self.writers.room(ROW_GROUP_BYTES, ROW_GROUP_BYTES / 2);
+        let room = self.writers.room(ROW_GROUP_BYTES, ROW_GROUP_BYTES);
         for block in blocks.filter(|block| block.num_rows() > 0) {
             let open = match &mut self.open {
                 Some(open) => open,

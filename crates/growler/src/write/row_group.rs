@@ -204,8 +204,8 @@ fn append(
     chunks: impl IntoIterator<Item = EncodedChunk>,
     group: &mut SerializedRowGroupWriter<'_, Vec<u8>>,
 ) -> Result<()> {
-    chunks.into_iter().try_for_each(|(bytes, closed)| {
-        let (bytes, closed) = with_checksums(&bytes, closed)?;
+    chunks.into_iter().try_for_each(|chunk| {
+        let (bytes, closed) = with_checksums(chunk)?;
         group.append_column(&bytes, closed).or_invalid()
     })
 }

@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use parquet::file::reader::ChunkReader;
 use rayon::prelude::*;
 
-use super::group::RowGroupDecoders;
+use super::group::{Rereading, RowGroupDecoders};
 use crate::io::failure::WithKind;
 
 /// With fewer columns, their decoders take too little memory to matter.
@@ -21,15 +21,18 @@ pub(super) const FEWEST_COLUMNS: usize = 2048;
 const BANDS: usize = 32;
 /// Each pass decompresses the same pages again, so there may be only a few.
 const MOST_PASSES: usize = 4;
-/// How many batches a pass decodes. Many more would take as much memory as the decoders.
-const BATCHES_PER_PASS: std::ops::RangeInclusive<usize> = 2..=16;
+/// Many more batches than this would take as much memory as the decoders.
+const MOST_BATCHES_PER_PASS: usize = 16;
 
 /// Returns how many of a row group's `batches` each pass decodes, or `None` if it has too many to
 /// be decoded in bands.
-pub(super) fn batches_per_pass(batches: usize, may_repeat: bool) -> Option<usize> {
-    let passes = if may_repeat { MOST_PASSES } else { 1 };
-    let each = batches.div_ceil(passes).max(*BATCHES_PER_PASS.start());
-    BATCHES_PER_PASS.contains(&each).then_some(each)
+pub(super) fn batches_per_pass(batches: usize, rereading: Rereading) -> Option<usize> {
+    let each = match rereading {
+        Rereading::Never => batches,
+        Rereading::Sparingly => batches.div_ceil(MOST_PASSES).max(4),
+        Rereading::Freely => batches.div_ceil(MOST_PASSES).max(2),
+    };
+    (1..=MOST_BATCHES_PER_PASS).contains(&each).then_some(each)
 }
 
 /// Decodes the Parquet columns `leaves`. With `selection`, all its rows must fit in one pass.
@@ -162,7 +165,15 @@ mod tests {
         {
             let leaves = Vec::from_iter(0..metadata.parquet_schema().num_columns());
             let limit = BatchLimit { rows, bytes: 1 << 20 };
-            let read = decode_row_group(file.clone(), &metadata, 0, leaves, selection, limit, true);
+            let read = decode_row_group(
+                file.clone(),
+                &metadata,
+                0,
+                leaves,
+                selection,
+                limit,
+                Rereading::Freely,
+            );
             let batches = Vec::from_iter(read.unwrap().map(Result::unwrap));
             assert!(concat_batches(&written.schema(), &batches).unwrap() == *expected, "{rows}");
         }

@@ -4,12 +4,14 @@
 use std::io::{Read, Take};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bytes::Bytes;
+use bytes::buf::Reader;
+use bytes::{Buf, Bytes};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
+use rayon::iter::Either;
 
 use super::page::PageChecker;
 use super::{page_locations, zstd_pages};
@@ -21,6 +23,8 @@ const STRUCT: u8 = 0x0c;
 const INDEX_PAGE: i64 = 1;
 /// Enough bytes for the four numbers that start a page header, and for one byte after them.
 const HEADER_START_BYTES: u64 = 32;
+/// A chunk of up to this size is read at once. Page by page, it would take ten calls to the system.
+const SMALL_CHUNK_BYTES: u64 = 32 << 10;
 
 /// Returns the pages of a column chunk, in a file that has passed [`super::check_footer`].
 pub(crate) fn column_pages<R: ChunkReader + 'static>(
@@ -80,7 +84,10 @@ impl<R: ChunkReader> CheckedPages<R> {
         let rows = group.num_rows() as usize;
         let chunk = group.column(leaf);
         let (start, length) = chunk.byte_range();
+        // With a page index, some of the pages may not have been fetched.
+        let is_small = length <= SMALL_CHUNK_BYTES && locations.is_none();
         let bytes = Arc::new(ChunkBytes {
+            whole: is_small.then(|| file.get_bytes(start, length as usize).ok()).flatten(),
             file,
             end: start + length,
             is_indexed: locations.is_some(),
@@ -153,6 +160,8 @@ impl<R: ChunkReader> Iterator for CheckedPages<R> {
 struct ChunkBytes<R> {
     file: Arc<R>,
     end: u64,
+    /// All of the chunk, if it is small.
+    whole: Option<Bytes>,
     /// Whether the chunk has a page index. If so, the reader asks for each page's header and body
     /// as one range, so every range starts with a header that can be checked.
     is_indexed: bool,
@@ -163,6 +172,12 @@ struct ChunkBytes<R> {
 impl<R> ChunkBytes<R> {
     fn next_header(&self) -> MutexGuard<'_, Option<Header>> {
         self.next_header.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The rest of a small chunk from `start` on, if that has at least `length` bytes.
+    fn held_from(&self, start: u64, length: usize) -> Option<Bytes> {
+        let (whole, left) = (self.whole.as_ref()?, self.end.checked_sub(start)? as usize);
+        (length..=whole.len()).contains(&left).then(|| whole.slice(whole.len() - left..))
     }
 
     /// Returns whether `bytes` start with a page header, and saves that header in `next_header`. A
@@ -188,7 +203,7 @@ impl<R: ChunkReader> Length for ChunkBytes<R> {
 }
 
 impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
-    type T = Take<R::T>;
+    type T = Take<Either<Reader<Bytes>, R::T>>;
 
     /// Returns a reader of the bytes from `start` on. The reader is empty if no valid page header
     /// begins at `start`.
@@ -198,12 +213,21 @@ impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
     /// if it really wanted a header.
     fn get_read(&self, start: u64) -> Result<Self::T> {
         let left = self.end.saturating_sub(start);
-        let header = self.file.get_bytes(start, left.min(HEADER_START_BYTES) as usize)?;
-        Ok(self.file.get_read(start)?.take(if self.note_header(&header) { left } else { 0 }))
+        let (header, reader) = match self.held_from(start, 0) {
+            Some(rest) => (rest.clone(), Either::Left(rest.reader())),
+            None => (
+                self.file.get_bytes(start, left.min(HEADER_START_BYTES) as usize)?,
+                Either::Right(self.file.get_read(start)?),
+            ),
+        };
+        Ok(reader.take(if self.note_header(&header) { left } else { 0 }))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        let bytes = self.file.get_bytes(start, length)?;
+        let bytes = match self.held_from(start, length) {
+            Some(rest) => rest.slice(..length),
+            None => self.file.get_bytes(start, length)?,
+        };
         match self.is_indexed && !self.note_header(&bytes) {
             true => Err(damaged_header()),
             false => Ok(bytes),

@@ -24,8 +24,16 @@ use super::{bands, footer_value, maps};
 use crate::batch::{BatchLimit, ColumnSize};
 use crate::io::failure::WithKind;
 
+/// Whether a row group's bytes may be read more than once, to save memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rereading {
+    Never,
+    Sparingly,
+    Freely,
+}
+
 /// Starts decoding the Parquet columns `leaves` of one row group. The file's footer must have passed
-/// [`super::check_footer`]. With `may_reread`, bytes are read more than once where that saves memory.
+/// [`super::check_footer`].
 pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     file: Arc<R>,
     metadata: &ArrowReaderMetadata,
@@ -33,10 +41,11 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     mut leaves: Vec<usize>,
     selection: Option<RowSelection>,
     limit: BatchLimit,
-    may_reread: bool,
+    rereading: Rereading,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<R>> {
     leaves.sort_unstable();
     leaves.dedup();
+    let may_reread = rereading != Rereading::Never;
     let is_wide = leaves.len() >= bands::FEWEST_COLUMNS;
     let mut decoders = RowGroupDecoders {
         file,
@@ -52,7 +61,8 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
 
     let rows = selection.as_ref().map_or(decoders.rows(), RowSelection::row_count);
     let batches = rows.div_ceil(decoders.batch_rows);
-    let per_pass = bands::batches_per_pass(batches, may_reread && selection.is_none());
+    let rereading = if selection.is_some() { Rereading::Never } else { rereading };
+    let per_pass = bands::batches_per_pass(batches, rereading);
     let Some(per_pass) = per_pass.filter(|_| is_wide && rows > 0) else {
         return decoders.start(&leaves, selection).map(Either::Left);
     };

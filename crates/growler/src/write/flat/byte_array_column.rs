@@ -14,7 +14,6 @@ use super::pages::{Pages, Values};
 
 pub(super) struct ByteArrayColumn {
     ty: PrimitiveType,
-    most_page_bytes: usize,
     most_dictionary_bytes: usize,
     /// The lengths to which the bounds of a page and of the chunk are cut.
     page_bound_bytes: usize,
@@ -37,7 +36,6 @@ impl ByteArrayColumn {
         let is_text = column.logical_type_ref().is_some();
         Self {
             ty: if is_text { PrimitiveType::String } else { PrimitiveType::Binary },
-            most_page_bytes: properties.data_page_size_limit(),
             most_dictionary_bytes: properties.dictionary_page_size_limit(),
             page_bound_bytes: properties.column_index_truncate_length().unwrap_or(usize::MAX),
             chunk_bound_bytes: properties.statistics_truncate_length().unwrap_or(usize::MAX),
@@ -61,7 +59,7 @@ impl ByteArrayColumn {
             }
             None => {
                 self.values.push(value);
-                self.values.bytes.len() >= self.most_page_bytes
+                self.values.bytes.len() >= self.pages.most_page_bytes
             }
         }
     }
@@ -132,6 +130,12 @@ impl FlatWriter for ByteArrayColumn {
     }
 
     fn close(mut self: Box<Self>) -> Result<(Bytes, ColumnCloseResult)> {
+        let plain_bytes = self.unencoded_bytes + self.indices.len() * LENGTH_BYTES;
+        if self.pages.is_smaller_plain(plain_bytes, self.estimated_bytes())
+            && let Some(ByteArrayDictionary { entries, .. }) = self.dictionary.take()
+        {
+            self.indices.iter().for_each(|index| self.values.push(entries.get(*index as usize)));
+        }
         if self.pages.has_open_page() {
             self.end_page()?;
         }

@@ -104,6 +104,12 @@ impl<N: Number> FlatWriter for NumberColumn<N> {
     }
 
     fn close(mut self: Box<Self>) -> Result<(Bytes, ColumnCloseResult)> {
+        if self.pages.is_smaller_plain(self.indices.len() * size_of::<N>(), self.estimated_bytes())
+            && let Some(dictionary) = self.dictionary.take()
+        {
+            self.values
+                .extend(self.indices.iter().map(|index| dictionary.values()[*index as usize]));
+        }
         if self.pages.has_open_page() {
             self.end_page()?;
         }

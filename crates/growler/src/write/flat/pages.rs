@@ -38,6 +38,7 @@ thread_local! {
 pub(super) struct Pages<B> {
     column: ColumnDescPtr,
     compression: Compression,
+    pub(super) most_page_bytes: usize,
     rows_per_page: usize,
     /// Which rows of the unfinished page are not null.
     present: BooleanBufferBuilder,
@@ -81,10 +82,12 @@ impl<B: PartialOrd + AsBytes> Pages<B> {
         properties: &WriterProperties,
         value_bytes: usize,
     ) -> Self {
-        let fitting = properties.data_page_size_limit() / value_bytes;
+        let most_page_bytes = properties.data_page_size_limit();
+        let fitting = most_page_bytes / value_bytes;
         Self {
             compression: properties.compression(column.path()),
             column,
+            most_page_bytes,
             rows_per_page: properties.data_page_row_count_limit().min(fitting).clamp(1, 1 << 24),
             present: BooleanBufferBuilder::new(0),
             pages: Vec::new(),
@@ -105,6 +108,12 @@ impl<B: PartialOrd + AsBytes> Pages<B> {
 
     pub(super) fn has_open_page(&self) -> bool {
         !self.present.is_empty()
+    }
+
+    /// Whether a chunk that ends now should do without its dictionary: it has only the unfinished page,
+    /// whose `plain_bytes` are no more than it takes with the dictionary.
+    pub(super) fn is_smaller_plain(&self, plain_bytes: usize, with_dictionary: usize) -> bool {
+        self.pages.is_empty() && plain_bytes <= with_dictionary.min(self.most_page_bytes)
     }
 
     /// How many more rows fit in the unfinished page.

@@ -220,3 +220,20 @@ fn long_byte_arrays_read_back_within_short_bounds_and_small_pages() {
         }
     }
 }
+
+#[test]
+fn a_short_column_has_a_dictionary_only_if_its_values_repeat() {
+    let properties =
+        WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
+    let (properties, rng) = (properties.build(), &mut Rng::with_seed(1));
+    for ty in [DataType::Int64, DataType::Utf8] {
+        for (distinct, has_dictionary) in [(500, false), (490, false), (250, true)] {
+            let values = Int64Array::from_iter_values((0..500).map(|row| row % distinct));
+            let batch = RecordBatch::try_from_iter([("x", cast(&values, &ty).unwrap())]).unwrap();
+            let (found, footer) = read(written_here(rng, &batch, &properties));
+            assert_eq!(found.columns(), batch.columns());
+            let dictionary = footer.row_group(0).column(0).dictionary_page_offset();
+            assert_eq!(dictionary.is_some(), has_dictionary, "{distinct} of {ty}");
+        }
+    }
+}
