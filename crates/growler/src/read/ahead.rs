@@ -48,7 +48,7 @@ pub(super) struct ReadAhead {
     /// How many bytes of a part are decoded before the consumer asks.
     pub(super) bytes_per_part: usize,
     batch_bytes: usize,
-    /// A row group with more bytes than this to fetch is read while it is decoded.
+    /// A row group with more bytes than this to fetch from a store is fetched in pieces.
     pub(super) fetched_bytes: u64,
 }
 

@@ -27,7 +27,7 @@ const USUAL_LIMITS: Limits =
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     pub(super) batches: BatchLimit,
-    /// If the pages take more bytes than this, they are read while they are decoded.
+    /// If the pages in a store take more bytes than this, they are fetched while they are decoded.
     pub(super) fetched_bytes: u64,
 }
 
@@ -55,7 +55,7 @@ impl ParquetFile {
     }
 
     /// Like [`ParquetFile::fetch_rows`], but reuses the pages in `fetched`. Any other pages are
-    /// fetched and added to `fetched`, unless they are too large to hold.
+    /// fetched and added to `fetched`, unless they are read while they are decoded.
     pub(super) async fn fetch_more_rows(
         &self,
         rows: &RowGroupRows,
@@ -90,10 +90,8 @@ impl ParquetFile {
 
         let wanted = page_ranges(self.parquet(), rows.index, leaves, chosen.selection.as_ref());
         let lacking = fetched.lacking(&wanted);
-        if total_bytes(&lacking) > fetched_bytes
-            && let Some(source) = self.source(&chosen, fetched_bytes).await?
-        {
-            fetched.streamed_bytes += total_bytes(&lacking);
+        if let Some(source) = self.source(&chosen, &lacking, fetched_bytes).await? {
+            fetched.count_streamed(lacking);
             if let Source::Remote(_) = source {
                 chosen.rereading = Rereading::Never;
                 // A decoder that waits for a store gets a thread of its own, so that it never holds
@@ -111,24 +109,31 @@ impl ParquetFile {
         Ok(decoder)
     }
 
-    /// Returns a source of the chosen pages that holds about `memory` bytes. Without an async runtime
-    /// there is none for a store, since nothing would fetch while the decoder waits.
-    async fn source(&self, chosen: &Chosen, memory: u64) -> Result<Option<Source>> {
+    /// Returns a source that reads the chosen pages while they are decoded, or `None` if the `lacking`
+    /// ones are better fetched at once. A store's source holds about `memory` bytes.
+    async fn source(
+        &self,
+        chosen: &Chosen,
+        lacking: &[Range<u64>],
+        memory: u64,
+    ) -> Result<Option<Source>> {
         let FileBytes { context, path, .. } = &self.bytes;
-        let storage = context.storage();
-        let source = async {
-            if let Some(file) = storage.open_local(path, context.runtime()).await? {
-                return Ok(Some(Source::Local(file.into())));
-            }
-            let Ok(runtime) = Handle::try_current() else { return Ok(None) };
-            let Chosen { group, leaves, selection, .. } = chosen;
-            let ranges =
-                |leaf: &usize| page_ranges(self.parquet(), *group, &[*leaf], selection.as_ref());
-            let columns = leaves.iter().map(ranges).collect();
-            let pieces = Pieces::start(storage.clone(), path.clone(), runtime, columns, memory);
-            Ok(pieces.await?.map(Source::Remote))
-        };
-        let source = source.await;
+        if self.bytes.holds(lacking) {
+            return Ok(None);
+        }
+        if let Some(file) = context.storage().local_file(path) {
+            return Ok(Some(Source::Local(file)));
+        }
+        // Without an async runtime, nothing would fetch while the decoder waits.
+        let runtime = Handle::try_current().ok().filter(|_| total_bytes(lacking) > memory);
+        let Some(runtime) = runtime else { return Ok(None) };
+        let Chosen { group, leaves, selection, .. } = chosen;
+        let ranges =
+            |leaf: &usize| page_ranges(self.parquet(), *group, &[*leaf], selection.as_ref());
+        let columns = leaves.iter().map(ranges).collect();
+        let pieces =
+            Pieces::start(context.storage().clone(), path.clone(), runtime, columns, memory);
+        let source = pieces.await.map(|pieces| pieces.map(Source::Remote));
         self.bytes.check_is_unchanged().await.and(source)
     }
 

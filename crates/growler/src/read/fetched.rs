@@ -20,8 +20,8 @@ const FEWEST_ROWS_SKIPPED: usize = 32;
 #[derive(Clone, Default)]
 pub(super) struct FetchedPages {
     parts: BTreeMap<u64, Bytes>,
-    /// The size of the pages that are not kept here, because they are read as they are decoded.
-    pub(super) streamed_bytes: u64,
+    /// The start and end of each part that is not kept here, because it is read as it is decoded.
+    streamed: BTreeMap<u64, u64>,
 }
 
 /// Returns the byte ranges that hold the selected rows of the Parquet columns at positions
@@ -63,7 +63,17 @@ pub(super) fn decoded_rows(selection: &RowSelection) -> RowSelection {
 
 impl FetchedPages {
     pub(super) fn bytes(&self) -> u64 {
-        self.streamed_bytes + self.parts.values().map(|part| part.len() as u64).sum::<u64>()
+        let streamed = self.streamed.iter().map(|(start, end)| end - start);
+        self.parts.values().map(|part| part.len() as u64).chain(streamed).sum()
+    }
+
+    /// Counts `ranges` as read. A range within one that is counted already adds nothing.
+    pub(super) fn count_streamed(&mut self, ranges: Vec<Range<u64>>) {
+        for Range { start, end } in ranges {
+            if self.streamed.range(..=start).next_back().is_none_or(|(_, known)| *known < end) {
+                self.streamed.insert(start, end);
+            }
+        }
     }
 
     /// The ranges in `wanted` that have not been fetched yet.

@@ -244,12 +244,20 @@ impl RowGroupRows {
 }
 
 impl FileBytes {
+    fn tail_start(&self) -> u64 {
+        self.size - self.tail.len() as u64
+    }
+
+    /// Whether all of `ranges` came with the footer.
+    pub(super) fn holds(&self, ranges: &[Range<u64>]) -> bool {
+        ranges.iter().all(|range| range.start >= self.tail_start())
+    }
+
     async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
             return Err(Error::corrupt("its footer points outside the file"));
         }
-        let tail_start = self.size - self.tail.len() as u64;
-        if ranges.iter().any(|range| range.start < tail_start) {
+        if !self.holds(ranges) {
             let parts = self
                 .context
                 .storage()
@@ -257,7 +265,7 @@ impl FileBytes {
                 .await;
             return self.check_is_unchanged().await.and(parts);
         }
-        let in_tail = |offset: u64| (offset - tail_start) as usize;
+        let in_tail = |offset: u64| (offset - self.tail_start()) as usize;
         let slice = |range: &Range<u64>| self.tail.slice(in_tail(range.start)..in_tail(range.end));
         Ok(ranges.iter().map(slice).collect())
     }
@@ -273,7 +281,7 @@ impl FileBytes {
         mut decoder: ParquetMetaDataPushDecoder,
     ) -> Result<ArrowReaderMetadata> {
         let size = self.size;
-        decoder.push_range(size - self.tail.len() as u64..size, self.tail.clone()).or_corrupt()?;
+        decoder.push_range(self.tail_start()..size, self.tail.clone()).or_corrupt()?;
         loop {
             let step = self.context.runtime().compute(move || {
                 Ok(match decoder.try_decode().or_corrupt()? {

@@ -1,9 +1,9 @@
-//! Reading the pages of a row group while it is decoded, because they are too many to hold. pyarrow,
-//! for one, puts a million rows in a row group however long they are.
+//! Reading the pages of a row group while it is decoded. They may be too many to hold: pyarrow, for
+//! one, puts a million rows in a row group however long they are. From a disk it is also faster, since
+//! each page is still in the processor's cache when it is decompressed.
 //!
 //! The `parquet` crate's decoder cannot wait asynchronously, so it blocks until its bytes are there.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -13,7 +13,7 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::pieces::Pieces;
-use crate::io::storage::read_open_file;
+use crate::io::storage::LocalFile;
 
 /// How much of a local file is read at a time for a page's header.
 const HEADER_BYTES: usize = 256;
@@ -29,7 +29,7 @@ struct Shared {
 }
 
 pub(super) enum Source {
-    Local(Mutex<File>),
+    Local(LocalFile),
     Remote(Pieces),
 }
 
@@ -49,8 +49,7 @@ impl StreamedPages {
             Source::Remote(pieces) => pieces.starting_at(offset),
             Source::Local(file) => {
                 let end = self.0.file_size.min(offset.saturating_add(length as u64));
-                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-                read_open_file(&mut file, &(offset.min(end)..end))
+                file.read(offset.min(end)..end)
             }
         };
         bytes.map_err(|error| {

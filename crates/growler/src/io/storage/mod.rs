@@ -7,6 +7,7 @@ mod cloud;
 mod cloud;
 mod errors;
 mod listing;
+mod local_file;
 mod location;
 mod new_files;
 mod ranges;
@@ -32,11 +33,11 @@ pub(crate) use cloud::is_http;
 pub(crate) use cloud::{Grant, Lease, RemoteSigner, Vendor};
 pub(crate) use errors::describe;
 pub(crate) use listing::{ListedFile, stamp_of};
+pub(crate) use local_file::LocalFile;
 pub(crate) use location::{
     Location, absolute, canonical, file_name, is_in, is_same_folder, path_within,
 };
 pub(crate) use new_files::NewFiles;
-pub(crate) use ranges::read_open_file;
 pub(crate) use upload::PART_BYTES;
 pub use upload::Upload;
 
@@ -237,8 +238,7 @@ impl Storage {
         let is_whole =
             |(part, range): (&Bytes, &Range<u64>)| part.len() as u64 == range.end - range.start;
         if !parts.iter().zip(ranges).all(is_whole) {
-            let error = Error::corrupt("the file is shorter than its metadata says");
-            return Err(error.in_file(location));
+            return Err(ranges::too_short().in_file(location));
         }
         Ok(parts)
     }

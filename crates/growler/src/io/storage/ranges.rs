@@ -50,16 +50,6 @@ impl Storage {
         reading.await.map_err(|error| error.in_file(location))
     }
 
-    /// Opens a file for [`read_open_file`], if it is on this machine.
-    pub(crate) async fn open_local(
-        &self,
-        location: &str,
-        runtime: &Runtime,
-    ) -> Result<Option<File>> {
-        let Some(path) = self.local_path(location) else { return Ok(None) };
-        runtime.compute(move || File::open(path).map(Some).map_err(describe_local)).await
-    }
-
     /// Reads each of `ranges` in a request of its own, and runs `decode` on the thread pool.
     pub(crate) async fn read_ranges_and_decode<T: Send + 'static>(
         &self,
@@ -84,21 +74,19 @@ impl Storage {
 fn read_local(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
     let mut file = File::open(path).map_err(describe_local)?;
     let size = file.metadata()?.len();
-    let read = |range: &Range<u64>| match range.end > size {
-        true => Err(too_short()),
-        false => read_open_file(&mut file, range),
+    let read = |range: &Range<u64>| {
+        if range.end > size {
+            return Err(too_short());
+        }
+        let length = range.end - range.start;
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.seek(SeekFrom::Start(range.start))?;
+        file.by_ref().take(length).read_to_end(&mut bytes)?;
+        (bytes.len() as u64 == length).then(|| bytes.into()).ok_or_else(too_short)
     };
     ranges.iter().map(read).collect()
 }
 
-pub(crate) fn read_open_file(file: &mut File, range: &Range<u64>) -> Result<Bytes> {
-    let length = range.end - range.start;
-    let mut bytes = Vec::with_capacity(length as usize);
-    file.seek(SeekFrom::Start(range.start))?;
-    file.take(length).read_to_end(&mut bytes)?;
-    (bytes.len() as u64 == length).then(|| bytes.into()).ok_or_else(too_short)
-}
-
-fn too_short() -> Error {
+pub(super) fn too_short() -> Error {
     Error::corrupt("the file is shorter than its metadata says")
 }
