@@ -14,10 +14,14 @@ use serde::de::DeserializeOwned;
 
 use crate::batch::{BatchLimit, Conformer, from_batch, to_batch};
 use crate::io::failure::WithKind;
-use crate::parquet_file::decode::{Rereading, check_footer, decode_row_group};
+use crate::parquet_file::decode::{DecodeOptions, Rereading, check_footer, decode_row_group};
 
 const ROWS_AT_ONCE: usize = 8192;
-const BATCHES: BatchLimit = BatchLimit { rows: ROWS_AT_ONCE, bytes: 4 << 20 };
+const DECODING: DecodeOptions = DecodeOptions {
+    batches: BatchLimit { rows: ROWS_AT_ONCE, bytes: 4 << 20 },
+    rereading: Rereading::Never,
+    on_all_threads: false,
+};
 
 /// Calls `visit` with each row of a Parquet file. Fails if the file lacks a `required` column.
 pub(super) fn decode_rows<T: DeserializeOwned>(
@@ -33,9 +37,7 @@ pub(super) fn decode_rows<T: DeserializeOwned>(
     let file = Arc::new(bytes);
     for group in 0..metadata.metadata().num_row_groups() {
         let all = Vec::from_iter(0..metadata.parquet_schema().num_columns());
-        for batch in
-            decode_row_group(file.clone(), &metadata, group, all, None, BATCHES, Rereading::Never)?
-        {
+        for batch in decode_row_group(file.clone(), &metadata, group, all, None, DECODING)? {
             let rows: Vec<T> = from_batch(batch?, 0).or_corrupt()?;
             rows.into_iter().for_each(&mut visit);
         }

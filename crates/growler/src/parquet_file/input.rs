@@ -18,8 +18,8 @@ use parquet::file::reader::ChunkReader;
 use super::annotations::with_annotations;
 use super::conventions::Conventions;
 use super::decode::{
-    Int96Needs, Rereading, check_footer, column_pages, decode_row_group, with_int96_units,
-    with_only_byte_dictionaries, without_foreign_fields, without_zero_offsets,
+    DecodeOptions, Int96Needs, Rereading, check_footer, column_pages, decode_row_group,
+    with_int96_units, with_only_byte_dictionaries, without_foreign_fields, without_zero_offsets,
 };
 use super::embedded_schema::with_arrow_types;
 use crate::batch::BatchLimit;
@@ -117,9 +117,10 @@ impl ParquetInput {
         let group = group.ok_or_else(|| Error::invalid(format!("it has no row group {index}")))?;
         let rows = group.num_rows();
         let all = Vec::from_iter(0..group.num_columns());
-        let reader = catch_panic(|| {
-            decode_row_group(file, &self.metadata, index, all, None, BATCHES, self.rereading)
-        });
+        let options =
+            DecodeOptions { batches: BATCHES, rereading: self.rereading, on_all_threads: false };
+        let reader =
+            catch_panic(|| decode_row_group(file, &self.metadata, index, all, None, options));
         let mut reader = Some(reader?.map_err(unreadable)?);
 
         let conventions = self.conventions.clone();

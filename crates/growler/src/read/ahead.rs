@@ -9,8 +9,10 @@ use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::Result;
 use tokio::sync::Semaphore;
 
+use super::decoder::ReadOptions;
 use crate::batch::{BatchLimit, FEWEST_BYTES_PER_COLUMN};
 use crate::io::failure::WithKind;
+use crate::parquet_file::decode::{DecodeOptions, Rereading};
 
 const BATCH_ROWS: usize = 32 << 10;
 const BATCH_BYTES: usize = 16 << 20;
@@ -50,6 +52,8 @@ pub(super) struct ReadAhead {
     batch_bytes: usize,
     /// A row group with more bytes than this to fetch from a store is fetched in pieces.
     pub(super) fetched_bytes: u64,
+    /// The number of threads that the read should keep busy, even with fewer parts than that.
+    busy_threads: usize,
 }
 
 impl ReadAhead {
@@ -62,6 +66,7 @@ impl ReadAhead {
         bytes_per_part: 0,
         batch_bytes: BATCH_BYTES / 4,
         fetched_bytes: BYTES_PER_PART as u64 / 4,
+        busy_threads: 1,
     };
 
     /// The settings for a read that may stop early, or that is one of many reads in a rewrite.
@@ -71,7 +76,11 @@ impl ReadAhead {
 
     /// The settings for a read that should keep all `threads` busy.
     pub(super) fn far(threads: usize) -> Self {
-        Self { files: 32, ..Self::within(2 * BYTES_PER_PART * threads.max(2), threads) }
+        Self {
+            files: 32,
+            busy_threads: threads,
+            ..Self::within(2 * BYTES_PER_PART * threads.max(2), threads)
+        }
     }
 
     /// The settings for a read that should use about `bytes` of memory.
@@ -84,14 +93,21 @@ impl ReadAhead {
             bytes_per_part: share.min(BYTES_PER_PART),
             batch_bytes: (share / 2).clamp(1 << 20, BATCH_BYTES),
             fetched_bytes: share.min(BYTES_PER_PART) as u64,
+            busy_threads: 1,
         }
     }
 
-    /// The size of the batches to decode for a read that returns this many columns. The count
-    /// includes columns that a file lacks.
-    pub(super) fn batches(self, columns: usize) -> BatchLimit {
+    /// How to read a row group, for a read that has about `parts` parts and returns this many columns.
+    /// The count includes columns that a file lacks.
+    pub(super) fn options(self, columns: usize, parts: usize) -> ReadOptions {
         let bytes = self.batch_bytes.max(FEWEST_BYTES_PER_COLUMN * columns);
-        BatchLimit { rows: (bytes / (8 * columns.max(1))).min(BATCH_ROWS), bytes }
+        let is_tight = self.fetched_bytes < Self::ONE_THREAD.fetched_bytes;
+        let decoding = DecodeOptions {
+            batches: BatchLimit { rows: (bytes / (8 * columns.max(1))).min(BATCH_ROWS), bytes },
+            rereading: if is_tight { Rereading::Freely } else { Rereading::Sparingly },
+            on_all_threads: parts < self.busy_threads,
+        };
+        ReadOptions { decoding, fetched_bytes: self.fetched_bytes }
     }
 
     /// Estimates how many decoded bytes of a part are in memory at once, if the whole part decodes

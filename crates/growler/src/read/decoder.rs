@@ -19,14 +19,20 @@ use super::streamed::{Source, StreamedPages};
 use crate::batch::BatchLimit;
 use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
-use crate::parquet_file::decode::{Rereading, decode_row_group};
+use crate::parquet_file::decode::{DecodeOptions, Rereading, decode_row_group};
 
-const USUAL_LIMITS: Limits =
-    Limits { batches: BatchLimit { rows: 32 << 10, bytes: 4 << 20 }, fetched_bytes: 16 << 20 };
+const USUAL_OPTIONS: ReadOptions = ReadOptions {
+    decoding: DecodeOptions {
+        batches: BatchLimit { rows: 32 << 10, bytes: 4 << 20 },
+        rereading: Rereading::Sparingly,
+        on_all_threads: false,
+    },
+    fetched_bytes: 16 << 20,
+};
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) batches: BatchLimit,
+pub(super) struct ReadOptions {
+    pub(super) decoding: DecodeOptions,
     /// If the pages in a store take more bytes than this, they are fetched while they are decoded.
     pub(super) fetched_bytes: u64,
 }
@@ -51,7 +57,7 @@ impl ParquetFile {
         rows: &RowGroupRows,
         leaves: &[usize],
     ) -> Result<RowDecoder> {
-        self.fetch_more_rows(rows, leaves, USUAL_LIMITS, &mut FetchedPages::default()).await
+        self.fetch_more_rows(rows, leaves, USUAL_OPTIONS, &mut FetchedPages::default()).await
     }
 
     /// Like [`ParquetFile::fetch_rows`], but reuses the pages in `fetched`. Any other pages are
@@ -60,7 +66,7 @@ impl ParquetFile {
         &self,
         rows: &RowGroupRows,
         leaves: &[usize],
-        Limits { batches: mut limit, fetched_bytes }: Limits,
+        ReadOptions { mut decoding, fetched_bytes }: ReadOptions,
         fetched: &mut FetchedPages,
     ) -> Result<RowDecoder> {
         let total = self.parquet().row_group(rows.index).num_rows().max(0) as usize;
@@ -69,7 +75,7 @@ impl ParquetFile {
         let mut decoder = RowDecoder {
             reader: None,
             positions: positions.filter(|it| !it.is_empty()).collect(),
-            most_rows: limit.rows,
+            most_rows: decoding.batches.rows,
             runtime: self.bytes.context.runtime().clone(),
             streamed: None,
         };
@@ -82,18 +88,15 @@ impl ParquetFile {
         // Lower the batch limit, since the rows between the chosen ones may be decoded too before
         // they are dropped.
         let decoded = selection.as_ref().map_or(total, |it| decoded_rows(it).row_count());
-        limit.bytes /= (decoded / rows.count() as usize).max(1);
-        let is_tight = fetched_bytes < USUAL_LIMITS.fetched_bytes;
-        let rereading = if is_tight { Rereading::Freely } else { Rereading::Sparingly };
-        let mut chosen =
-            Chosen { group: rows.index, leaves: leaves.to_vec(), selection, limit, rereading };
+        decoding.batches.bytes /= (decoded / rows.count() as usize).max(1);
+        let mut chosen = Chosen { group: rows.index, leaves: leaves.to_vec(), selection, decoding };
 
         let wanted = page_ranges(self.parquet(), rows.index, leaves, chosen.selection.as_ref());
         let lacking = fetched.lacking(&wanted);
         if let Some(source) = self.source(&chosen, &lacking, fetched_bytes).await? {
             fetched.count_streamed(lacking);
             if let Source::Remote(_) = source {
-                chosen.rereading = Rereading::Never;
+                chosen.decoding.rereading = Rereading::Never;
                 // A decoder that waits for a store gets a thread of its own, so that it never holds
                 // up the work of the pool.
                 decoder.runtime = Runtime::new(Some(1))?;
@@ -138,12 +141,12 @@ impl ParquetFile {
     }
 
     fn reader(&self, pages: impl ChunkReader + 'static, chosen: Chosen) -> Reader {
-        let Chosen { group, leaves, selection, limit, rereading } = chosen;
+        let Chosen { group, leaves, selection, decoding } = chosen;
         let metadata = self.metadata.clone();
         // Create the decoder lazily, on the thread that decodes, since creating it decompresses
         // dictionaries.
         let starting = std::iter::once_with(move || {
-            decode_row_group(pages.into(), &metadata, group, leaves, selection, limit, rereading)
+            decode_row_group(pages.into(), &metadata, group, leaves, selection, decoding)
         });
         Box::new(starting.flat_map(|started| match started {
             Ok(batches) => Either::Left(batches),
@@ -157,8 +160,7 @@ struct Chosen {
     group: usize,
     leaves: Vec<usize>,
     selection: Option<RowSelection>,
-    limit: BatchLimit,
-    rereading: Rereading,
+    decoding: DecodeOptions,
 }
 
 impl RowDecoder {

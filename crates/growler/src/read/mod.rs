@@ -32,7 +32,6 @@ use serde::de::DeserializeOwned;
 
 use ahead::ReadAhead;
 pub(crate) use chosen::{ChosenRows, RowReader};
-use decoder::Limits;
 use deletes::DeleteCache;
 pub(crate) use deletes::{deleted_positions, read_positions};
 pub(crate) use file::ParquetFile;
@@ -75,13 +74,6 @@ struct ReadState {
     metrics: SharedMetrics,
     ahead: ReadAhead,
     opened_files: AtomicUsize,
-}
-
-impl ReadState {
-    fn limits(&self) -> Limits {
-        let batches = self.ahead.batches(self.selection.columns.len());
-        Limits { batches, fetched_bytes: self.ahead.fetched_bytes }
-    }
 }
 
 /// The rows of a scan, as a stream of batches in the order of its tasks.

@@ -1,4 +1,5 @@
-//! Decoding a wide and short row group a few columns at a time.
+//! Decoding a row group in bands of a few columns: side by side, so that one row group can keep all
+//! threads busy, or in passes, to save memory.
 //!
 //! A column's decoder holds its dictionary and a page. With thousands of short columns, that is more
 //! memory than all the rows take. So the columns are divided into bands, and each thread has the
@@ -11,6 +12,7 @@ use arrow::datatypes::{FieldRef, Schema};
 use growler_format::{Error, Result};
 use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use parquet::file::reader::ChunkReader;
+use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 
 use super::group::{Rereading, RowGroupDecoders};
@@ -35,18 +37,36 @@ pub(super) fn batches_per_pass(batches: usize, rereading: Rereading) -> Option<u
     (1..=MOST_BATCHES_PER_PASS).contains(&each).then_some(each)
 }
 
+/// Divides the Parquet columns `leaves` into bands of whole top-level columns.
+fn bands(schema: &SchemaDescriptor, leaves: &[usize]) -> Vec<Vec<usize>> {
+    let root = |leaf: &usize| schema.get_column_root_idx(*leaf);
+    let fields = Vec::from_iter(leaves.chunk_by(|a, b| root(a) == root(b)));
+    fields.chunks(fields.len().div_ceil(BANDS).max(1)).map(<[_]>::concat).collect()
+}
+
+/// Decodes each batch of the Parquet columns `leaves` on all threads of the caller's pool.
+pub(super) fn side_by_side<R: ChunkReader + 'static>(
+    decoders: &RowGroupDecoders<R>,
+    leaves: &[usize],
+    selection: Option<RowSelection>,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<R>> {
+    let start = |band: &Vec<usize>| decoders.start(band, selection.clone());
+    let mut readers =
+        bands(decoders.schema(), leaves).iter().map(start).collect::<Result<Vec<_>>>()?;
+    Ok(std::iter::from_fn(move || {
+        let parts = on_pool(&mut readers, |reader| reader.next().transpose());
+        parts.and_then(joined).transpose()
+    }))
+}
+
 /// Decodes the Parquet columns `leaves`. With `selection`, all its rows must fit in one pass.
-pub(super) fn decode<R: ChunkReader + 'static>(
+pub(super) fn in_passes<R: ChunkReader + 'static>(
     decoders: RowGroupDecoders<R>,
     leaves: &[usize],
     selection: Option<RowSelection>,
     batches_per_pass: usize,
 ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<R> {
-    let schema = decoders.schema();
-    let root = |leaf: &usize| schema.get_column_root_idx(*leaf);
-    let fields = Vec::from_iter(leaves.chunk_by(|a, b| root(a) == root(b)));
-    let bands = Vec::from_iter(fields.chunks(fields.len().div_ceil(BANDS)).map(<[_]>::concat));
-
+    let mut bands = bands(decoders.schema(), leaves);
     let rows = selection.as_ref().map_or(decoders.rows(), RowSelection::row_count);
     let step = batches_per_pass * decoders.batch_rows;
     (0..rows).step_by(step).flat_map(move |first| {
@@ -55,7 +75,7 @@ pub(super) fn decode<R: ChunkReader + 'static>(
         let rest = || vec![RowSelector::skip(first), RowSelector::select(usize::MAX / 4)].into();
         let selection = selection.clone().or_else(|| (first > 0).then(rest));
         let batches = batches_per_pass + usize::from(first + step >= rows);
-        match pass(&decoders, &bands, selection, batches) {
+        match pass(&decoders, &mut bands, selection, batches) {
             Ok(batches) => Vec::from_iter(batches.into_iter().map(Ok)),
             Err(error) => vec![Err(error)],
         }
@@ -64,36 +84,43 @@ pub(super) fn decode<R: ChunkReader + 'static>(
 
 fn pass<R: ChunkReader + 'static>(
     decoders: &RowGroupDecoders<R>,
-    bands: &[Vec<usize>],
+    bands: &mut [Vec<usize>],
     selection: Option<RowSelection>,
     most_batches: usize,
 ) -> Result<Vec<RecordBatch>> {
-    let decode = |band: &Vec<usize>| -> Result<Vec<RecordBatch>> {
+    let mut decoded = on_pool(bands, |band| {
         let parts = decoders.start(band, selection.clone())?.take(most_batches);
-        parts.map(|part| shrunk(part?)).collect()
-    };
-    // Outside a thread pool, `rayon` would start one of its own, on all cores.
-    let decoded: Result<Vec<_>> = match rayon::current_thread_index() {
-        Some(_) => bands.par_iter().map(decode).collect(),
-        None => bands.iter().map(decode).collect(),
-    };
+        parts.map(|part| shrunk(part?)).collect::<Result<Vec<_>>>().map(Vec::into_iter)
+    })?;
+    let next = || joined(decoded.iter_mut().map(Iterator::next).collect()).transpose();
+    let batches: Vec<RecordBatch> = std::iter::from_fn(next).collect::<Result<_>>()?;
+    if batches.is_empty() { Err(uneven()) } else { Ok(batches) }
+}
 
-    let mut fields: Vec<FieldRef> = Vec::new();
-    let mut batches: Vec<Vec<ArrayRef>> = Vec::new();
-    for parts in decoded? {
-        let Some(first) = parts.first() else { return Err(uneven()) };
-        if fields.is_empty() {
-            batches.resize_with(parts.len(), Vec::new);
-        } else if batches.len() != parts.len() {
-            return Err(uneven());
-        }
-        fields.extend(first.schema_ref().fields().iter().cloned());
-        for (columns, part) in batches.iter_mut().zip(parts) {
-            columns.append(&mut part.into_parts().1);
-        }
+fn on_pool<B: Send, T: Send>(
+    bands: &mut [B],
+    work: impl Fn(&mut B) -> Result<T> + Send + Sync,
+) -> Result<Vec<T>> {
+    // Outside a thread pool, `rayon` would start one of its own, on all cores.
+    match rayon::current_thread_index() {
+        Some(_) => bands.par_iter_mut().with_max_len(1).map(work).collect(),
+        None => bands.iter_mut().map(work).collect(),
     }
-    let schema = Arc::new(Schema::new(fields));
-    batches.into_iter().map(|it| RecordBatch::try_new(schema.clone(), it).or_corrupt()).collect()
+}
+
+/// Makes one batch of the next part of each band. Returns `None` if all bands have ended.
+fn joined(parts: Vec<Option<RecordBatch>>) -> Result<Option<RecordBatch>> {
+    if parts.iter().all(Option::is_none) {
+        return Ok(None);
+    }
+    let mut fields: Vec<FieldRef> = Vec::new();
+    let mut columns: Vec<ArrayRef> = Vec::new();
+    for part in parts {
+        let (schema, mut arrays, _) = part.ok_or_else(uneven)?.into_parts();
+        fields.extend_from_slice(schema.fields());
+        columns.append(&mut arrays);
+    }
+    RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).map(Some).or_corrupt()
 }
 
 /// The decoder's buffers can be twice the size of their values.
@@ -119,7 +146,7 @@ mod tests {
 
     use super::*;
     use crate::batch::BatchLimit;
-    use crate::parquet_file::decode::decode_row_group;
+    use crate::parquet_file::decode::{DecodeOptions, decode_row_group};
 
     const ROWS: i32 = 23;
 
@@ -160,22 +187,27 @@ mod tests {
         let some = [(0..ROWS).map(|row| Some(row % 3 == 1)).collect()];
         let chosen = filter_record_batch(&written, &some[0]).unwrap();
         let selection = RowSelection::from_filters(&some);
+        let all = metadata.parquet_schema().num_columns();
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
         for (rows, selection, expected) in
             [(1, None, &written), (4, None, &written), (3, Some(selection), &chosen)]
         {
-            let leaves = Vec::from_iter(0..metadata.parquet_schema().num_columns());
-            let limit = BatchLimit { rows, bytes: 1 << 20 };
-            let read = decode_row_group(
-                file.clone(),
-                &metadata,
-                0,
-                leaves,
-                selection,
-                limit,
-                Rereading::Freely,
-            );
-            let batches = Vec::from_iter(read.unwrap().map(Result::unwrap));
-            assert!(concat_batches(&written.schema(), &batches).unwrap() == *expected, "{rows}");
+            // In each fifty columns, a struct and a map have a second leaf.
+            for (leaves, columns) in [(all, FEWEST_COLUMNS), (104, 100)] {
+                let options = DecodeOptions {
+                    batches: BatchLimit { rows, bytes: 1 << 20 },
+                    rereading: Rereading::Freely,
+                    on_all_threads: true,
+                };
+                let (leaves, selection) = (Vec::from_iter(0..leaves), selection.clone());
+                let read = decode_row_group(file.clone(), &metadata, 0, leaves, selection, options);
+                let batches = pool.install(|| Vec::from_iter(read.unwrap().map(Result::unwrap)));
+                let expected = expected.project(&Vec::from_iter(0..columns)).unwrap();
+                assert!(
+                    concat_batches(&expected.schema(), &batches).unwrap() == expected,
+                    "{rows}"
+                );
+            }
         }
     }
 }

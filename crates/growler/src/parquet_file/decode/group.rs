@@ -24,6 +24,14 @@ use super::{bands, footer_value, maps};
 use crate::batch::{BatchLimit, ColumnSize};
 use crate::io::failure::WithKind;
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DecodeOptions {
+    pub(crate) batches: BatchLimit,
+    pub(crate) rereading: Rereading,
+    /// Whether to share the columns among the threads of the pool on which the batches are decoded.
+    pub(crate) on_all_threads: bool,
+}
+
 /// Whether a row group's bytes may be read more than once, to save memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rereading {
@@ -40,8 +48,7 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     group: usize,
     mut leaves: Vec<usize>,
     selection: Option<RowSelection>,
-    limit: BatchLimit,
-    rereading: Rereading,
+    DecodeOptions { batches: limit, rereading, on_all_threads }: DecodeOptions,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<R>> {
     leaves.sort_unstable();
     leaves.dedup();
@@ -64,10 +71,13 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     let rereading = if selection.is_some() { Rereading::Never } else { rereading };
     let per_pass = bands::batches_per_pass(batches, rereading);
     let Some(per_pass) = per_pass.filter(|_| is_wide && rows > 0) else {
-        return decoders.start(&leaves, selection).map(Either::Left);
+        return Ok(Either::Left(match on_all_threads {
+            true => Either::Left(bands::side_by_side(&decoders, &leaves, selection)?),
+            false => Either::Right(decoders.start(&leaves, selection)?),
+        }));
     };
     decoders.skips_rows |= batches > per_pass;
-    Ok(Either::Right(bands::decode(decoders, &leaves, selection, per_pass)))
+    Ok(Either::Right(bands::in_passes(decoders, &leaves, selection, per_pass)))
 }
 
 pub(super) struct RowGroupDecoders<R> {

@@ -25,7 +25,7 @@ pub(crate) use footer::{
     check_footer, check_footer_length, footer_value, page_locations, without_zero_offsets,
 };
 pub(crate) use foreign_fields::without_foreign_fields;
-pub(crate) use group::{Rereading, decode_row_group};
+pub(crate) use group::{DecodeOptions, Rereading, decode_row_group};
 pub(crate) use int96::{Int96Needs, with_int96_units};
 pub(crate) use sizes::decoded_bytes;
 

@@ -21,7 +21,7 @@ use roaring::RoaringTreemap;
 
 use self::rows::TaskRows;
 use super::ahead::{DECODER_BYTES, Decoding, Part};
-use super::decoder::RowDecoder;
+use super::decoder::{ReadOptions, RowDecoder};
 use super::fetched::FetchedPages;
 use super::file::{ParquetFile, RowGroupRows};
 use super::prune::Pruner;
@@ -63,6 +63,8 @@ struct TaskReader {
     rows: TaskRows,
     file: ParquetFile,
     leaves: Vec<usize>,
+    /// The number of row groups that may hold a match.
+    parts: usize,
 }
 
 impl TaskReader {
@@ -70,12 +72,15 @@ impl TaskReader {
         state: Arc<ReadState>,
         ChosenRows { task, positions }: ChosenRows,
     ) -> Result<Vec<Part>> {
-        let is_whole = positions.is_none() && is_best_fetched_whole(&state, &task);
+        let earlier_files = state.opened_files.fetch_add(1, Relaxed);
+        let is_whole = positions.is_none() && is_best_fetched_whole(&state, &task, earlier_files);
         let opening = ParquetFile::open_task(&state.context, &state.adoptions, &task, is_whole);
         let (file, deletes) = try_join(opening, state.deletes.load(&state.context, &task)).await?;
         let rows = TaskRows::new(state, task, file.metadata.schema().fields(), deletes)?;
-        let mut reader = Self { leaves: rows.file_columns.leaves(rows.needed()), rows, file };
+        let mut reader =
+            Self { leaves: rows.file_columns.leaves(rows.needed()), rows, file, parts: 0 };
         let row_groups = reader.choose_rows(positions.as_deref()).await?;
+        reader.parts = row_groups.len();
         // Only the page index shows where long values bunch in a row group that is fetched in pieces.
         if row_groups.iter().any(|rows| reader.is_fetched_in_pieces(rows)) {
             reader.file.load_page_index().await?;
@@ -85,6 +90,12 @@ impl TaskReader {
         let part =
             |rows| Part { bytes: reader.memory(&rows), fetch: reader.clone().fetch(rows).boxed() };
         Ok(row_groups.into_iter().map(part).collect())
+    }
+
+    /// Takes the read's other files, which are opened ahead, to have as many parts as this one.
+    fn options(&self) -> ReadOptions {
+        let ReadState { ahead, selection, opened_files, .. } = &*self.rows.state;
+        ahead.options(selection.columns.len(), self.parts * opened_files.load(Relaxed))
     }
 
     /// Adds up `bytes` over the column chunks that hold `rows`.
@@ -171,9 +182,10 @@ impl TaskReader {
         let fetching = async {
             let mut fetched = FetchedPages::default();
             self.prefilter(&mut rows, &mut fetched).await?;
-            let limits = self.rows.state.limits();
-            let decoder =
-                self.file.fetch_more_rows(&rows, &self.leaves, limits, &mut fetched).await?;
+            let decoder = self
+                .file
+                .fetch_more_rows(&rows, &self.leaves, self.options(), &mut fetched)
+                .await?;
             Ok((decoder, fetched.bytes()))
         };
         let (decoder, fetched) =
@@ -230,10 +242,10 @@ impl TaskReader {
 /// Whether to fetch the task's whole file in one request, footer and rows together. That pays if
 /// the file is small and remote, and the task covers the whole file and needs most of its columns.
 /// If the task has a filter, the file must also be one of the first that the read opens.
-fn is_best_fetched_whole(state: &ReadState, task: &FileTask) -> bool {
+fn is_best_fetched_whole(state: &ReadState, task: &FileTask, earlier_files: usize) -> bool {
     let size = task.file().content_bytes();
     let range = task.range();
-    let is_among_first = state.opened_files.fetch_add(1, Relaxed) < FILTERED_FILES_FETCHED_WHOLE;
+    let is_among_first = earlier_files < FILTERED_FILES_FETCHED_WHOLE;
     size <= state.ahead.whole_file_bytes()
         && (range.start == 0 && range.end >= size)
         && (*task.residual() == Predicate::True || is_among_first)

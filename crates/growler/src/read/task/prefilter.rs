@@ -35,8 +35,7 @@ impl TaskReader {
         {
             return Ok(());
         }
-        let decoder =
-            self.file.fetch_more_rows(rows, &leaves, self.rows.state.limits(), fetched).await?;
+        let decoder = self.file.fetch_more_rows(rows, &leaves, self.options(), fetched).await?;
         let reader = self.clone();
         if let (Some(matches), _) = decoder.run(move |it| reader.few_matches(it)).await? {
             let in_group = |position: u64| (position - rows.first_row) as usize;
