@@ -262,8 +262,8 @@ fn a_file_ends_before_its_footer_outgrows_the_budget() {
     sandbox.run(&format!("append t all.parquet --memory {BUDGET_MIB}MiB")).succeeds();
     assert_eq!(row_groups(&sandbox).len(), 2);
 
-    // A compaction's files end there too, and are not small files to the next one. The files that it
-    // replaces stay in the folder.
+    // A compaction's files end there too, and are not small files to the next one. The files that
+    // it replaces stay in the folder.
     let fitting = (16_usize << 20).div_ceil(400 << 10);
     for _ in 0..2 {
         sandbox.run(&format!("compact t --memory {BUDGET_MIB}MiB")).succeeds();

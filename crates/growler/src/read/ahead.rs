@@ -97,8 +97,8 @@ impl ReadAhead {
         }
     }
 
-    /// How to read a row group, for a read that has about `parts` parts and returns this many columns.
-    /// The count includes columns that a file lacks.
+    /// How to read a row group, for a read that has about `parts` parts and returns this many
+    /// columns. The count includes columns that a file lacks.
     pub(super) fn options(self, columns: usize, parts: usize) -> ReadOptions {
         let bytes = self.batch_bytes.max(FEWEST_BYTES_PER_COLUMN * columns);
         let is_tight = self.fetched_bytes < Self::ONE_THREAD.fetched_bytes;

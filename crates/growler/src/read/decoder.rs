@@ -112,8 +112,8 @@ impl ParquetFile {
         Ok(decoder)
     }
 
-    /// Returns a source that reads the chosen pages while they are decoded, or `None` if the `lacking`
-    /// ones are better fetched at once. A store's source holds about `memory` bytes.
+    /// Returns a source that reads the chosen pages while they are decoded, or `None` if the
+    /// `lacking` ones are better fetched at once. A store's source holds about `memory` bytes.
     async fn source(
         &self,
         chosen: &Chosen,

@@ -1,5 +1,5 @@
-//! Fetching a large row group from a store in pieces. Each column moves through its own pieces, with
-//! the next few already on their way.
+//! Fetching a large row group from a store in pieces. Each column moves through its own pieces,
+//! with the next few already on their way.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -89,8 +89,8 @@ impl Pieces {
         }
     }
 
-    /// Waits for the piece that holds `offset`, and returns its bytes from there on. Returns no bytes
-    /// if no column needs that offset.
+    /// Waits for the piece that holds `offset`, and returns its bytes from there on. Returns no
+    /// bytes if no column needs that offset.
     pub(super) fn starting_at(&self, offset: u64) -> Result<Bytes> {
         if let Ok(bytes) = self.small.starting_at(offset, 1) {
             return Ok(bytes);

@@ -1,8 +1,9 @@
 //! Reading the pages of a row group while it is decoded. They may be too many to hold: pyarrow, for
-//! one, puts a million rows in a row group however long they are. From a disk it is also faster, since
-//! each page is still in the processor's cache when it is decompressed.
+//! one, puts a million rows in a row group however long they are. From a disk it is also faster,
+//! since each page is still in the processor's cache when it is decompressed.
 //!
-//! The `parquet` crate's decoder cannot wait asynchronously, so it blocks until its bytes are there.
+//! The `parquet` crate's decoder cannot wait asynchronously, so it blocks until its bytes are
+//! there.
 
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -42,8 +43,8 @@ impl StreamedPages {
         self.0.failure.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    /// Returns some of the bytes from `offset` on, about `length` if that costs nothing more. Returns
-    /// none if the read has no use for that offset.
+    /// Returns some of the bytes from `offset` on, about `length` if that costs nothing more.
+    /// Returns none if the read has no use for that offset.
     fn bytes_at(&self, offset: u64, length: usize) -> io::Result<Bytes> {
         let bytes = match &self.0.source {
             Source::Remote(pieces) => pieces.starting_at(offset),

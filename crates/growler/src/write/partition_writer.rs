@@ -99,7 +99,8 @@ impl PartitionWriter {
         Ok(())
     }
 
-    /// Encodes and uploads all buffered rows. A file that is full is closed, whatever `ending` says.
+    /// Encodes and uploads all buffered rows. A file that is full is closed, whatever `ending`
+    /// says.
     pub(super) async fn write(&mut self, state: &Arc<WriteState>, ending: Ending) -> Result<()> {
         let (encoder, mut upload) =
             self.open.take().map(|open| (open.encoder, open.upload)).unzip();

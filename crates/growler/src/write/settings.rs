@@ -56,8 +56,8 @@ impl Settings {
         }
     }
 
-    /// The number of row groups at which a file ends, because its footer, which stays in memory, then
-    /// takes a quarter of the budget `memory`.
+    /// The number of row groups at which a file ends, because its footer, which stays in memory,
+    /// then takes a quarter of the budget `memory`.
     pub(crate) fn most_row_groups(&self, memory: usize) -> usize {
         let footer_bytes = (memory / 4).max(FEWEST_FOOTER_BYTES);
         let fitting = footer_bytes.div_ceil(FOOTER_BYTES_PER_CHUNK * self.leaves.len().max(1));

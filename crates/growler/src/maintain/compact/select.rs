@@ -251,8 +251,8 @@ impl Criteria {
                 && rows.iter().sum::<f64>() >= self.deleted_share * file.rows() as f64)
     }
 
-    /// Whether the file is under 3/4 of the target size. A compacted file that has all the row groups
-    /// that the budget allows is not small, since rewriting it would make it no larger.
+    /// Whether the file is under 3/4 of the target size. A compacted file that has all the row
+    /// groups that the budget allows is not small, since rewriting it would make it no larger.
     fn is_small(&self, input: &InputFile) -> bool {
         let file = input.task.file();
         let is_full = is_compacted(&file.path) && file.split_offsets.len() >= self.most_row_groups;

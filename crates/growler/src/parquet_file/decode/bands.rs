@@ -16,7 +16,7 @@ use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 
 use super::group::{Rereading, RowGroupDecoders};
-use crate::io::failure::WithKind;
+use crate::io::failure::{WithKind, catch_panic};
 
 /// With fewer columns, their decoders take too little memory to matter.
 pub(super) const FEWEST_COLUMNS: usize = 2048;
@@ -101,6 +101,7 @@ fn on_pool<B: Send, T: Send>(
     bands: &mut [B],
     work: impl Fn(&mut B) -> Result<T> + Send + Sync,
 ) -> Result<Vec<T>> {
+    let work = |band: &mut B| catch_panic(|| work(band)).flatten();
     // Outside a thread pool, `rayon` would start one of its own, on all cores.
     match rayon::current_thread_index() {
         Some(_) => bands.par_iter_mut().with_max_len(1).map(work).collect(),

@@ -189,7 +189,8 @@ impl<R: ChunkReader + 'static> RowGroups for RowGroupDecoders<R> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let pages = match self.begun().remove(&leaf) {
+        let begun = self.begun().remove(&leaf);
+        let pages = match begun {
             Some(begun) => begun,
             None => Box::new(self.pages(leaf)?),
         };

@@ -81,7 +81,8 @@ impl TaskReader {
             Self { leaves: rows.file_columns.leaves(rows.needed()), rows, file, parts: 0 };
         let row_groups = reader.choose_rows(positions.as_deref()).await?;
         reader.parts = row_groups.len();
-        // Only the page index shows where long values bunch in a row group that is fetched in pieces.
+        // Only the page index shows where long values bunch in a row group that is fetched in
+        // pieces.
         if row_groups.iter().any(|rows| reader.is_fetched_in_pieces(rows)) {
             reader.file.load_page_index().await?;
         }

@@ -2,9 +2,9 @@
 //! bytes, which make up most of a typical table.
 //!
 //! The `parquet` crate's writer handles every nesting and codec, which makes it slower per value.
-//! It also creates new zstd contexts for each column of each row group. This encoder writes the same
-//! kinds of pages, but takes a whole slice of values at a time. It supports only zstd with version
-//! 1 pages.
+//! It also creates new zstd contexts for each column of each row group. This encoder writes the
+//! same kinds of pages, but takes a whole slice of values at a time. It supports only zstd with
+//! version 1 pages.
 
 mod byte_array_column;
 mod byte_array_dictionary;

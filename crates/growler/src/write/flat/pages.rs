@@ -110,8 +110,8 @@ impl<B: PartialOrd + AsBytes> Pages<B> {
         !self.present.is_empty()
     }
 
-    /// Whether a chunk that ends now should do without its dictionary: it has only the unfinished page,
-    /// whose `plain_bytes` are no more than it takes with the dictionary.
+    /// Whether a chunk that ends now should do without its dictionary: it has only the unfinished
+    /// page, whose `plain_bytes` are no more than it takes with the dictionary.
     pub(super) fn is_smaller_plain(&self, plain_bytes: usize, with_dictionary: usize) -> bool {
         self.pages.is_empty() && plain_bytes <= with_dictionary.min(self.most_page_bytes)
     }
