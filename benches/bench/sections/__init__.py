@@ -7,6 +7,7 @@ from bench.sections import (
     compact,
     feed,
     index,
+    latest,
     memory,
     plan,
     read,
@@ -35,5 +36,6 @@ SECTIONS = {
     "compact": compact,
     "cluster": cluster,
     "tpch": tpch,
+    "latest": latest,
     "avro": avro,
 }

@@ -4,14 +4,15 @@ A row of long values has three texts of 300 kB, which Parquet stores once. A wid
 rows, and a short one 400. The rows of one row group have 700 bytes each, and stay in the file
 that pyarrow wrote. A partition has one row. An upsert replaces every row, and a compaction joins
 two files with different values. A clean takes every file as old enough, and no snapshot has
-expired. A ratio is a time over that at a tenth of the size, so 10 is linear.
+expired. A filter is `left(s, 5) IN (…)` on 500,000 rows. A ratio is a time over that at a tenth of
+the size, so 10 is linear.
 """
 
 import os
 from contextlib import closing
 from pathlib import Path
 
-from bench.checks import iceberg
+from bench.checks import iceberg, parquet
 from bench.measure import Bench, Trial
 from bench.results import Json, Result
 from bench.tables import create, emptied, metadata_file
@@ -45,11 +46,31 @@ def run(bench: Bench) -> None:
                     trial = _trial(bench, shape, job, sources)
                     bench.case(name, {"rows": rows * len(sources)}, [trial], against=names[0])
 
+    for count in (100, 1000):
+        if bench.wants(name := f"filter, {count:,} values", "growler"):
+            _filter(bench, name, count)
+
     commits = bench.inputs.scaled(COMMITS)
     for count in (commits // 10, commits):
         if bench.wants(name := f"clean, {count:,} commits", "growler"):
             trials = [_clean(bench, count)]
             bench.case(name, {"rows": count}, trials, against=f"clean, {commits // 10:,} commits")
+
+
+def _filter(bench: Bench, name: str, values: int) -> None:
+    source = bench.inputs.shape("keys", bench.inputs.scaled(500_000), 0)
+    table, saved = emptied(bench.scratch / "table"), bench.scratch / "saved.parquet"
+    bench.tools.command().ask({"arguments": ["append", table, source, "--create"]})
+    prefixes = ", ".join(f"'{10_000 + value}'" for value in range(values))
+    condition = f"left(s, 5) IN ({prefixes})"
+
+    def inspect(result: Result, _: list[Json]) -> None:
+        result.answer = bench.checker.contents(parquet(saved))
+
+    request = {"arguments": ["scan", table, "--where", condition, "--output", saved]}
+    expected = bench.checker.contents(f"(FROM {parquet(source)} WHERE {condition})")
+    trials = [Trial("growler", request, inspect, Tools.command)]
+    bench.case(name, expected, trials, against="filter, 100 values")
 
 
 def _clean(bench: Bench, commits: int) -> Trial:
